@@ -14,6 +14,8 @@ from septum.stores.crypto.keys import Dek, Kek, MasterKey, require
 from septum.stores.errors import StoreTooNew
 
 KIND = "vault"
+FLAG_KIND = "vault-flag"
+"""What a vault shows to those who have only the service key."""
 FORMAT = 1
 _GENERATION_BYTES = 2
 

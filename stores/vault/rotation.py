@@ -10,7 +10,7 @@ from septum.stores.crypto.envelope import BrokenSeal
 from septum.stores.crypto.keys import MasterKey
 from septum.stores.store import Entry, Store
 from septum.stores.vault.anchor import Anchor
-from septum.stores.vault.head import KIND, Head, generation_of
+from septum.stores.vault.head import FLAG_KIND, KIND, Head, generation_of
 from septum.stores.vault.vault import State, Vault, vault_id
 
 _RECORDS_PER_COMMIT = 100
@@ -52,6 +52,7 @@ def _resealed(head: Head, prefix: str, entry: Entry) -> Put | None:
 async def destroy(store: Store, scope: str) -> None:
     """Remove a vault for good. No key is needed."""
     prefix = vault_id(store, scope)
-    while entries := await store.page(KeyPage(KIND, prefix, limit=_RECORDS_PER_COMMIT)):
-        await store.commit([Delete(entry.ref) for entry in entries])
+    for kind in (FLAG_KIND, KIND):
+        while entries := await store.page(KeyPage(kind, prefix, limit=_RECORDS_PER_COMMIT)):
+            await store.commit([Delete(entry.ref) for entry in entries])
     Anchor(store.key_folder, prefix).forget()

@@ -12,7 +12,7 @@ from septum.stores.crypto.envelope import BrokenSeal
 from septum.stores.errors import Conflict
 from septum.stores.store import Store
 from septum.stores.vault import tree
-from septum.stores.vault.head import KIND, Head, fresh_name
+from septum.stores.vault.head import FLAG_KIND, KIND, Head, fresh_name
 from septum.stores.vault.tree import Node, Row
 
 K = TypeVar("K")
@@ -113,6 +113,7 @@ class Draft(Snapshot):
         self._rows: dict[str, Any] = {}
         self._blobs: dict[str, bytes | None] = {}
         self._fresh: set[str] = set()
+        self._flags: dict[Ref, bytes | None] = {}
 
     @property
     def commit_number(self) -> int:
@@ -142,6 +143,10 @@ class Draft(Snapshot):
         else:
             self._blobs[name] = None
 
+    def set_flag(self, name: str, content: bytes | None) -> None:
+        """Along with a change to the vault, raise a flag outside it, or lower one with None."""
+        self._flags[Ref(FLAG_KIND, self.vault_id + name)] = content
+
     def start_afresh(self) -> None:
         """Forget every row."""
         self._root, self._rows = None, {}
@@ -157,7 +162,9 @@ class Draft(Snapshot):
         """The next head, and the changes that go with it. The head's own version guards them all."""
         root = await self._settled_root()
         head = replace(self.head, commits=self.commit_number, root=root) if self._blobs else self.head
-        changes: list[Change] = []
+        changes: list[Change] = [
+            Delete(ref) if flag is None else Put(ref, None, flag) for ref, flag in self._flags.items()
+        ]
         while self._blobs:
             name, content = self._blobs.popitem()
             ref = self.ref(name)

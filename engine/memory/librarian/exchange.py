@@ -8,6 +8,7 @@ from enum import StrEnum
 from typing import Literal, Self
 
 from septum.engine.errors import NotFound
+from septum.engine.memory.librarian.held import Held
 from septum.engine.memory.operations.holdings import Holdings
 from septum.engine.stored import Stored, storable
 from septum.stores.vault.snapshot import Draft, Snapshot
@@ -94,6 +95,8 @@ class Exchange(Stored):
 async def save(holdings: Holdings, exchange: Exchange) -> Exchange:
     async def work(draft: Draft) -> None:
         _EXCHANGES.write(draft, exchange.place, exchange.encode(), exchange.changes.value)
+        held = Held(id=exchange.id, owner=holdings.session.user, at=exchange.at)
+        draft.set_flag(exchange.id, held.encode() if exchange.changes is Changes.HELD else None)
 
     await (await _vault(holdings)).write(work)
     return exchange
