@@ -7,7 +7,7 @@ import contextlib
 from septum.engine.accounts.chain import Chain, Member, parse
 from septum.engine.accounts.errors import BadSignature, Untrusted
 from septum.engine.accounts.high_water import HighWater, Mark
-from septum.engine.accounts.session import Role, Signature, statement_purpose
+from septum.engine.accounts.session import Role, Signature, role_to_decide, statement_purpose
 from septum.stores.contract import Ref
 from septum.stores.crypto.envelope import BrokenSeal
 from septum.stores.crypto.signing import is_signed
@@ -34,20 +34,28 @@ class Roster:
     async def members(self) -> list[Member]:
         return [member for member in (await self.current()).members.values() if not member.removed]
 
-    async def verify(self, statement: bytes, signature: Signature, *, transaction: Transaction | None = None) -> None:
-        """Require the signature of someone who is an operator now. A change of roster fails the transaction."""
+    async def verify(
+        self,
+        statement: bytes,
+        signature: Signature,
+        *,
+        transaction: Transaction | None = None,
+        private_to: str | None = None,
+    ) -> None:
+        """Require the signature of someone who may decide now. A change of roster fails the transaction."""
+        role = role_to_decide(signature.user, private_to)
         try:
             chain = await (self.read(transaction) if transaction else self.current())
         except Conflict:  # The transaction's copy is stale, so its commit will fail whatever is answered here.
             chain = await self.current()
-        then = self._signer(chain, statement, signature)
+        then = self._signer(chain, statement, signature, role)
         now = chain.members[then.id]
-        if not now.acts_as(Role.OPERATOR) or now.public_key != then.public_key:
+        if not now.acts_as(role) or now.public_key != then.public_key:
             raise BadSignature(f"{now.name} is no longer an operator, or has replaced their key, so must decide again.")
 
     async def verify_past(self, statement: bytes, signature: Signature) -> None:
         """Require the signature of someone who was an operator at the point in the roster that it names."""
-        self._signer(await self.current(), statement, signature)
+        self._signer(await self.current(), statement, signature, Role.OPERATOR)
 
     async def current(self) -> Chain:
         return await transact(self._store, self.read)
@@ -96,9 +104,9 @@ class Roster:
             pin = self._keys.read(ROOT_KEY_FILE)
         return None if pin is None else pin.decode("utf-8-sig", "replace").strip() or "empty"
 
-    def _signer(self, chain: Chain, statement: bytes, signature: Signature) -> Member:
+    def _signer(self, chain: Chain, statement: bytes, signature: Signature, role: Role) -> Member:
         member = chain.named(signature.user, serial=signature.serial) if 0 < signature.serial <= chain.serial else None
-        if member is None or member.name != signature.user or not member.acts_as(Role.OPERATOR):
+        if member is None or member.name != signature.user or not member.acts_as(role):
             raise BadSignature("The decision is not signed by an operator of this store, so it does not count.")
         purpose = statement_purpose(self._store.id, member.name, signature.serial)
         if not is_signed(member.public_key, signature.value, purpose, statement):

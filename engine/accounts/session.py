@@ -60,6 +60,11 @@ class Signature(BaseModel):
     value: str
 
 
+def role_to_decide(user: str, private_to: str | None) -> Role:
+    """A call on a private memory is its owner's to decide, whatever their role."""
+    return Role.VIEWER if private_to == user else Role.OPERATOR
+
+
 def statement_purpose(store_id: str, user: str, serial: int) -> str:
     return f"statement/{store_id}/{serial}/{user}"
 
@@ -129,8 +134,14 @@ class Session:
     def grant_for(self, module: str) -> Grant:
         return self.grants.get(module, self.grants.get("*", Grant.WRITE))
 
-    def sign(self, statement: bytes) -> Signature:
-        self.require_role(Role.OPERATOR)
+    def require_decider(self, private_to: str | None = None) -> None:
+        self.require_person()
+        self.require_role(role_to_decide(self.user, private_to))
+        if private_to not in (None, self.user):
+            raise NotAllowed(f"This call touches the private memory of {private_to}, who alone can decide on it.")
+
+    def sign(self, statement: bytes, private_to: str | None = None) -> Signature:
+        self.require_decider(private_to)
         value = self.require_person().sign(statement_purpose(self.store_id, self.user, self.serial), statement)
         return Signature(user=self.user, serial=self.serial, value=value)
 
