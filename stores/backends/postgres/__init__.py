@@ -1,5 +1,9 @@
 """A store in PostgreSQL, in a schema named septum."""
 
-from septum.stores.backends.postgres.server import connect
+from septum.stores.backends.postgres.server import PostgresServer
+from septum.stores.backends.remote.backend import RemoteBackend
+from septum.stores.contract import Backend
 
-__all__ = ["connect"]
+
+async def connect(url: str, namespace: str, *, timeout: float) -> Backend:
+    return await RemoteBackend.open(PostgresServer(url, namespace, timeout))

@@ -37,7 +37,7 @@ class PostgresLink:
         self._listening = self._severed = self._unreplicated = False
         connection.add_notice_handler(self._heed)
 
-    async def configure(self) -> None:
+    async def open(self) -> None:
         limit = min(int(self._timeout * 1000) + 1, 2**31 - 1)
         # A plan is kept for the connection's life, so one made while the table was small must still use the index.
         await self._run(

@@ -9,19 +9,14 @@ from psycopg import errors
 from psycopg.conninfo import conninfo_to_dict
 
 from septum.stores.backends.postgres.link import PostgresLink
-from septum.stores.backends.remote.backend import RemoteBackend
-from septum.stores.backends.remote.link import Link, location_of, summary, unreachable
-from septum.stores.contract import Backend
+from septum.stores.backends.remote.link import Link
+from septum.stores.backends.remote.server import Server, summary
 from septum.stores.errors import ConfigError, StoreDamaged, StoreError, StoreUnavailable
 
 
-async def connect(url: str, namespace: str, *, timeout: float) -> Backend:
-    return await RemoteBackend.open(PostgresServer(url, namespace, timeout))
-
-
-class PostgresServer:
+class PostgresServer(Server):
     def __init__(self, url: str, namespace: str, timeout: float) -> None:
-        self.location, self.timeout, self._namespace = location_of(url), timeout, namespace
+        super().__init__(url, namespace, timeout)
         try:
             given = conninfo_to_dict("postgresql://" + url.partition("://")[2])
         except (psycopg.Error, ValueError):  # Its message may quote the password.
@@ -31,18 +26,12 @@ class PostgresServer:
             ) from None
         self._options: dict[str, Any] = {"fallback_application_name": "septum", **given, "client_encoding": "UTF8"}
 
-    async def connect(self) -> Link:
+    async def new_link(self) -> Link:
         connection = await psycopg.AsyncConnection.connect(autocommit=True, **self._options)
-        link = PostgresLink(connection, self._namespace, self.location, self.timeout)
-        try:
-            await link.configure()
-        except BaseException:
-            await link.close()
-            raise
-        return link
+        return PostgresLink(connection, self.namespace, self.location, self.timeout)
 
     def explain(self, error: Exception) -> StoreError | None:
-        where = f"The store at {self.location}"
+        where = self.title
         match error:
             case errors.DiskFull():
                 return StoreUnavailable(f"{where} has a full disk. Free some space on the server.", code="store_full")
@@ -67,7 +56,7 @@ class PostgresServer:
                 reason = str(error).partition("FATAL:")[2].strip().splitlines()[0]
                 return StoreUnavailable(f"{where} turned the connection away ({reason}). Check it, and SEPTUM_STORE.")
             case psycopg.OperationalError() | OSError():
-                return unreachable(self.location, error)
+                return self.unreachable(error)
             case psycopg.Error():
-                return StoreUnavailable(f"{where} refused a request ({summary(error)}). See the server's log.")
+                return self.refused(error)
         return None

@@ -1,5 +1,9 @@
 """A store in Redis, in four keys for each namespace."""
 
-from septum.stores.backends.redis.server import connect
+from septum.stores.backends.redis.server import RedisServer
+from septum.stores.backends.remote.backend import RemoteBackend
+from septum.stores.contract import Backend
 
-__all__ = ["connect"]
+
+async def connect(url: str, namespace: str, *, timeout: float) -> Backend:
+    return await RemoteBackend.open(RedisServer(url, namespace, timeout))

@@ -43,6 +43,9 @@ class RedisLink:
         self._channel = f"septum:{{{namespace}}}:changes:{connection.db}"  # Channels are common to all databases.
         self._frozen: list[Record] = []
 
+    async def open(self) -> None:
+        await self._connection.connect()  # type: ignore[no-untyped-call]
+
     async def prepare(self) -> None:
         refuse_newer_format(int(await self._run("HGET", self._tallies, "format") or 0), self._location)
 

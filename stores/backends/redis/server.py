@@ -6,24 +6,19 @@ import re
 from typing import Any
 
 from redis import exceptions
-from redis.asyncio.connection import AbstractConnection, Connection, parse_url
+from redis.asyncio.connection import Connection, parse_url
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
 from septum.stores.backends.redis.link import RedisLink
-from septum.stores.backends.remote.backend import RemoteBackend
-from septum.stores.backends.remote.link import Link, location_of, summary, unreachable
-from septum.stores.contract import Backend
+from septum.stores.backends.remote.link import Link
+from septum.stores.backends.remote.server import Server
 from septum.stores.errors import ConfigError, StoreDamaged, StoreError, StoreUnavailable
 
 
-async def connect(url: str, namespace: str, *, timeout: float) -> Backend:
-    return await RemoteBackend.open(RedisServer(url, namespace, timeout))
-
-
-class RedisServer:
+class RedisServer(Server):
     def __init__(self, url: str, namespace: str, timeout: float) -> None:
-        self.location, self.timeout, self._namespace = location_of(url), timeout, namespace
+        super().__init__(url, namespace, timeout)
         try:
             # redis-py would take a database that is no number for database 0.
             if not re.fullmatch(r"\w+://[^/]*(/\d*)?", self.location):
@@ -39,18 +34,12 @@ class RedisServer:
                 "names of any options."
             ) from None
 
-    async def connect(self) -> Link:
-        connection: AbstractConnection = self._kind(**self._options)
-        link = RedisLink(connection, self._namespace, self.location, self.timeout)
-        try:
-            await connection.connect()  # type: ignore[no-untyped-call]
-        except BaseException:
-            await link.close()
-            raise
-        return link
+    async def new_link(self) -> Link:
+        connection = self._kind(**self._options)
+        return RedisLink(connection, self.namespace, self.location, self.timeout)
 
     def explain(self, error: Exception) -> StoreError | None:
-        where = f"The store at {self.location}"
+        where = self.title
         match error:
             case exceptions.AuthenticationError() | exceptions.AuthenticationWrongNumberOfArgsError():
                 return StoreUnavailable(f"{where} refused the login. Check the user and password in SEPTUM_STORE.")
@@ -63,7 +52,7 @@ class RedisServer:
             case exceptions.ResponseError() if "INCOMPLETE" in str(error):
                 return StoreDamaged(f"{where} has lost some of its keys, perhaps to eviction. Restore a backup.")
             case exceptions.ConnectionError() | exceptions.TimeoutError() | OSError():
-                return unreachable(self.location, error)
+                return self.unreachable(error)
             case exceptions.RedisError():
-                return StoreUnavailable(f"{where} refused a request ({summary(error)}). See the server's log.")
+                return self.refused(error)
         return None

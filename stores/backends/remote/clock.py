@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import math
+import sys
 import time
-
-# Unlike time.monotonic, these go on while the machine sleeps, as the server's clock does.
-_STEADY = getattr(time, "CLOCK_BOOTTIME", getattr(time, "CLOCK_MONOTONIC", None))
 
 
 def ticks() -> float:
-    """Seconds on a local clock that nobody can set."""
-    return time.monotonic() if _STEADY is None else time.clock_gettime(_STEADY)
+    """Seconds on a local clock that nobody can set, and that goes on while the machine sleeps, as the server's does."""
+    if sys.platform == "win32":
+        return time.monotonic()
+    else:
+        return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
 
 
 class ServerClock:

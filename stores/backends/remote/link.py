@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from septum.stores.contract import Change, Finding, KeyPage, Page, Record, Ref
-from septum.stores.errors import ConfigError, StoreError, StoreUnavailable
 
 
 class Link(Protocol):
@@ -14,6 +13,9 @@ class Link(Protocol):
 
     A method raises TimeoutError if the server is silent for too long, and never reconnects or sends anything twice.
     """
+
+    async def open(self) -> None:
+        """Make the connection ready for use. If this raises, the caller closes it."""
 
     async def prepare(self) -> None:
         """Bring the store to today's format, or refuse a newer one."""
@@ -51,39 +53,3 @@ class Link(Protocol):
         """False if the server has hung up. This sends nothing."""
 
     async def close(self) -> None: ...
-
-
-class Server(Protocol):
-    @property
-    def location(self) -> str: ...
-
-    @property
-    def timeout(self) -> float: ...
-
-    async def connect(self) -> Link: ...
-
-    def explain(self, error: Exception) -> StoreError | None:
-        """A driver's error in Septum's words. None for any other error."""
-
-
-def location_of(url: str) -> str:
-    """The URL without its user, password and options."""
-    scheme, _, rest = url.partition("://")
-    login, _, address = rest.rpartition("@")
-    # A driver would take part of such a password for a host or a port, and quote it in its error.
-    if any(mark in login for mark in "/?#@"):
-        raise ConfigError(
-            "The store's URL is ambiguous. In a user name, password or option, write / as %2F, ? as %3F, # as %23 "
-            "and @ as %40."
-        )
-    return f"{scheme.lower()}://{address.partition('?')[0]}"
-
-
-def unreachable(location: str, error: Exception) -> StoreUnavailable:
-    return StoreUnavailable(
-        f"Cannot reach the store at {location} ({summary(error)}). Check that the server is running, and SEPTUM_STORE."
-    )
-
-
-def summary(error: Exception) -> str:
-    return (str(error).strip().splitlines() or [type(error).__name__])[0].rstrip(".")

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from septum.stores.backends.remote import changes, clock, pool
-from septum.stores.backends.remote.link import location_of
+from septum.stores.backends.remote.server import location_of
 from septum.stores.contract import ABSENT, Check, Put, Ref
 from septum.stores.errors import ConfigError, StoreUnavailable
 from tests.support.forking import in_processes
