@@ -15,9 +15,10 @@ from septum.engine.guards.completion import Completion
 from septum.engine.guards.confirming import DestructiveConfirm
 from septum.engine.guards.currency import UseTimeCurrency
 from septum.engine.guards.entities import EntityGuard
+from septum.engine.guards.failures import FailureLoop
 from septum.engine.guards.fresh_context import FreshContext
 from septum.engine.guards.history import History, Messages
-from septum.engine.guards.loops import FailureLoop, LoopGuard
+from septum.engine.guards.loops import LoopGuard
 from septum.engine.guards.run_scope import ScopeGuard
 from septum.engine.guards.secret_args import SecretArgs
 from septum.engine.guards.untrusted import UntrustedOutput

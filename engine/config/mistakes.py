@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -11,7 +10,9 @@ from pydantic import ValidationError
 
 from septum.engine.config.model import json_schema
 from septum.engine.config.reading import Document, Place
+from septum.engine.config.section import nearest
 from septum.engine.stored import storable
+from septum.engine.tool import ToolOptions
 
 _MOST = 5
 _NOT_A_MAPPING = ("model_type", "dict_type", "model_attributes_type")
@@ -20,13 +21,15 @@ _NOT_A_MAPPING = ("model_type", "dict_type", "model_attributes_type")
 def explain(error: ValidationError, content: Any, document: Document) -> str:
     # A misspelt key also leaves the right one missing, and is the more useful of the two to hear of.
     details = sorted(error.errors(), key=lambda detail: detail["type"] != "extra_forbidden")
-    lines: dict[Place, str] = {}
+    mistakes: dict[Place, Any] = {}
+    around_a_mistake: set[Place] = set()
     for detail in details:
         place = _place(detail["loc"], content)
-        if detail["type"] != "missing" or not any(known[: len(place)] == place for known in lines):
-            lines.setdefault(place, f"{document.where(place)}: {_problem(detail, place)}")
-    more = [f"… and {len(lines) - _MOST} more."] if len(lines) > _MOST else []
-    return "\n".join([*list(lines.values())[:_MOST], *more])
+        if detail["type"] != "missing" or place not in around_a_mistake:
+            mistakes.setdefault(place, detail)
+            around_a_mistake.update(place[:length] for length in range(len(place)))
+    lines = [f"{document.where(place)}: {_problem(mistakes[place], place)}" for place in list(mistakes)[:_MOST]]
+    return "\n".join([*lines, *[f"… and {len(mistakes) - _MOST} more."] * (len(mistakes) > _MOST)])
 
 
 def _place(location: Iterable[str | int], content: Any) -> Place:
@@ -47,11 +50,12 @@ def _problem(detail: Any, place: Place) -> str:
         return f"{name} needs {detail['loc'][-1]}."
     problem = detail["msg"].removeprefix("Value error, ").replace("Input should", "it should").rstrip(".")
     if kind in _NOT_A_MAPPING:
-        problem = "it should be a mapping of keys to values"
+        keys = ", ".join(_keys_at(place))
+        problem = "it should be a mapping of keys to values" + (f". Here there can be {keys}" if keys else "")
     elif kind in ("int_type", "float_type") and isinstance(given, str):
         problem += ", written as in 1500 or 1.5, with no quotes, commas or unit"
     elif kind in ("literal_error", "enum"):
-        near = _nearest(str(given), re.findall(r"'([^']*)'", problem))
+        near = nearest(str(given), re.findall(r"'([^']*)'", problem))
         problem += f". Did you mean {near}?" if near else ""
     shown = "" if isinstance(given, dict | list | tuple) or _may_be_secret(place) else f" is {given!r}"
     return f"{name or 'the file'}{storable(shown, 80)}: {problem}{'' if problem.endswith('?') else '.'}"
@@ -62,10 +66,11 @@ def _may_be_secret(place: Place) -> bool:
 
 
 def _advice(place: Place) -> str:
-    key, known = str(place[-1]), dict(keys_of(json_schema()))
-    siblings = [path[-1] for path in known if _fits(path[:-1], place[:-1])]
-    elsewhere = [path for path in known if path[-1] == key]
-    if near := _nearest(key, siblings, 0.8 if elsewhere else 0.6):
+    key, siblings = str(place[-1]), _keys_at(place[:-1])
+    if place[0] == "tools" and len(place) == 3 and key in ToolOptions.__annotations__:
+        return "It is given in Python, to septum.tool."
+    elsewhere = [path for path, _ in keys_of(json_schema()) if path[-1] == key]
+    if near := nearest(key, siblings, 0.8 if elsewhere else 0.6):
         return f"Did you mean {near}?"
     if elsewhere:
         home = ".".join(min(elsewhere, key=len)[:-1])
@@ -73,13 +78,13 @@ def _advice(place: Place) -> str:
     return f"Here there can be {', '.join(siblings)}."
 
 
+def _keys_at(place: Place) -> list[str]:
+    return [path[-1] for path in dict(keys_of(json_schema())) if _fits(path[:-1], place)]
+
+
 def _fits(path: tuple[str, ...], place: Place) -> bool:
     named = [part for part in place if isinstance(part, str)]
     return len(path) == len(named) and all(want in ("NAME", part) for want, part in zip(path, named, strict=True))
-
-
-def _nearest(word: str, names: list[str], cutoff: float = 0.6) -> str | None:
-    return next(iter(difflib.get_close_matches(word.lower(), names, 1, cutoff)), None)
 
 
 def _spelled(place: Place) -> str:

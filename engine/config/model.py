@@ -14,7 +14,7 @@ from pydantic import Field, PrivateAttr, create_model
 from septum.engine.agent.settings import ModelSettings
 from septum.engine.catalog.settings import CatalogSettings
 from septum.engine.config.guards import GuardSettings
-from septum.engine.config.section import Amount, Count, Name, Section, matches
+from septum.engine.config.section import Amount, Count, Name, Section, is_pattern, matches
 from septum.engine.config.tools import ToolSettings
 from septum.engine.console_settings import ConsoleSettings
 from septum.engine.errors import ConfigError
@@ -78,7 +78,7 @@ class Config(Section):
         wrapped: dict[str, str] = {}
         for name, tool in self.tools.items():
             self.adjust(Operation(name=name, handler=dict, is_async=False, effect=tool.effect or _ANY_EFFECT))
-            if tool.wrap and (_is_pattern(name) or wrapped.setdefault(tool.wrap, name) != name):
+            if tool.wrap and (is_pattern(name) or wrapped.setdefault(tool.wrap, name) != name):
                 raise ConfigError(f"{self.where('tools', name, 'wrap')}: {tool.wrap} needs one name, with no * in it.")
         self._require_one_spelling()
         if self.profile == "production":
@@ -99,12 +99,19 @@ class Config(Section):
                         f"{self.where('guards', guard.name, 'tools')}: {name} is no tool. Did you mean {meant}?"
                     )
 
+    @functools.cached_property
+    def _patterns(self) -> list[str]:
+        return list(filter(is_pattern, self.tools))
+
+    def entries_for(self, tool: str) -> list[str]:
+        """Of `tools:`, the patterns that match it, in the file's order, and then its own name."""
+        patterns = [pattern for pattern in self._patterns if pattern != tool and matches(tool, (pattern,))]
+        return [*patterns, tool] if tool in self.tools else patterns
+
     def adjust(self, operation: Operation) -> Operation:
-        """The operation under every entry that matches it: patterns in the file's order, and then its own name."""
-        names = [name for name in self.tools if matches(operation.name, (name,))]
-        if not names:
+        """The operation under every entry that applies to it."""
+        if not (names := self.entries_for(operation.name)):
             return operation
-        names.sort(key=lambda name: name == operation.name)
         options = {option: value for name in names for option, value in self.tools[name].options().items()}
         try:
             return ToolSettings.model_construct(**options).applied_to(operation)
@@ -126,10 +133,6 @@ _ANY_EFFECT: Any = "read"
 
 def _loosely(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold().strip(".")
-
-
-def _is_pattern(name: str) -> bool:
-    return "*" in name or "?" in name
 
 
 @functools.cache

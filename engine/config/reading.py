@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import YAMLError
@@ -17,6 +17,14 @@ _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,30}(_[0-9]{3})*)")
 _REAL = re.compile(r"[-+]?((0|[1-9][0-9]*)?\.[0-9]+([eE][-+]?[0-9]+)?|[1-9][0-9]*e[-+][0-9]+)")
 _WORDS = {"true": True, "false": False, "null": None, "~": None}
 _PASTED = re.compile("^[‘’“”„«]|[\u00a0\u00ad\u200b\u2060\u202f\ufeff]")
+_CHARACTERS_IN_A_NODE = 100
+"""A long text counts as several nodes, since each alias of it is read in full."""
+
+
+class _Anchored(NamedTuple):
+    value: Any
+    size: int
+    depth: int
 
 
 class Document:
@@ -25,8 +33,8 @@ class Document:
     def __init__(self, text: str, name: str, limits: Limits) -> None:
         self._name, self._limits = name, limits
         self._lines: dict[Place, int] = {}
-        self._anchors: dict[str, tuple[Any, int]] = {}
-        self._size = 0
+        self._anchors: dict[str, _Anchored] = {}
+        self._size = self._deepest = 0
         self.blanks: list[Place] = []
         self.value: Any = None
         self._events = YAML(typ="base", pure=True).parse(text)
@@ -61,14 +69,13 @@ class Document:
         if isinstance(event, events.AliasEvent):
             if event.anchor not in self._anchors:
                 self._fail(line, f"*{event.anchor} refers to no anchor. A value that begins with * needs quotes.")
-            value, size = self._anchors[event.anchor]
-            self._grow(size, line)
+            value, size, depth = self._anchors[event.anchor]
+            self._grow(size, len(place) + depth, line)
             return value
-        self._grow(1, line)
+        deepest_before, self._deepest = self._deepest, 0
+        self._grow(1, len(place), line)
         if event.tag and not str(event.tag).endswith(":str"):
             self._fail(line, "tags are not read. A value that begins with ! needs quotes.")
-        if len(place) > min(self._limits.nesting, 200):
-            self._fail(line, str(self._limits.exceeded("nesting", "the depth here")))
         if isinstance(event, events.ScalarEvent):
             value = self._scalar(event, place)
         elif isinstance(event, events.MappingStartEvent):
@@ -78,7 +85,8 @@ class Document:
             while not isinstance(item := next(self._events), events.SequenceEndEvent):
                 value.append(self._node(item, (*place, len(value))))
         if event.anchor:
-            self._anchors[event.anchor] = (value, self._size - before)
+            self._anchors[event.anchor] = _Anchored(value, self._size - before, self._deepest - len(place))
+        self._deepest = max(self._deepest, deepest_before)
         return value
 
     def _mapping(self, place: Place) -> dict[str, Any]:
@@ -92,12 +100,12 @@ class Document:
                 self._fail(line, f"{key} is given twice; the first is on line {self._lines[*place, key]}. Keep one.")
             self._lines[*place, key] = line
             mapping[key] = self._node(next(self._events), (*place, key))
-        merged = mapping.pop("<<", [])
-        for source in merged if isinstance(merged, list) else [merged]:
+        merged, inherited = mapping.pop("<<", []), dict[str, Any]()
+        for source in reversed(merged) if isinstance(merged, list) else [merged]:
             if not isinstance(source, dict):
                 self._fail(self._lines[*place, "<<"], "<< takes a mapping, or a list of them.")
-            mapping = source | mapping
-        return mapping
+            inherited |= source
+        return inherited | mapping
 
     def _scalar(self, event: Any, place: Place) -> Any:
         text = self._text(event)
@@ -118,10 +126,13 @@ class Document:
                 event.start_mark.line + 1,
                 f"it has a typographic quote or an invisible character (U+{ord(pasted[0]):04X}). Type it again.",
             )
+        self._grow(len(event.value) // _CHARACTERS_IN_A_NODE, 0, event.start_mark.line + 1)
         return str(event.value)
 
-    def _grow(self, size: int, line: int) -> None:
-        self._size += size
+    def _grow(self, size: int, depth: int, line: int) -> None:
+        self._size, self._deepest = self._size + size, max(self._deepest, depth)
+        if depth > min(self._limits.nesting, 200):
+            self._fail(line, str(self._limits.exceeded("nesting", "the depth here")))
         if self._size > self._limits.yaml_nodes:
             self._fail(line, str(self._limits.exceeded("yaml_nodes", "with its aliases expanded, the file")))
 

@@ -7,7 +7,7 @@ import importlib
 import re
 import sys
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from fnmatch import translate
 from pathlib import Path
 from typing import Annotated, Any
@@ -108,14 +108,37 @@ def _compiles(pattern: str) -> str:
     return pattern
 
 
+def nearest(word: str, names: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """The name that a misspelt word was probably meant to be."""
+    import difflib
+
+    spelled = {name.lower(): name for name in names}
+    return next((spelled[near] for near in difflib.get_close_matches(word.lower(), spelled, 1, cutoff)), None)
+
+
+def not_an_option(option: str, owner: str, known: Collection[str]) -> str:
+    near = nearest(option, known)
+    return f"it is not an option of {owner}. " + (f"Did you mean {near}?" if near else f"It takes {', '.join(known)}.")
+
+
 def as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple | set | frozenset) else [value]
 
 
+def is_pattern(name: str) -> bool:
+    return "*" in name or "?" in name
+
+
 @functools.lru_cache(maxsize=4096)
+def matcher(patterns: tuple[str, ...]) -> Callable[[str], bool]:
+    """Tells whether a name is among the patterns, in which `*` and `?` are wild."""
+    plain = frozenset(patterns)
+    wild = [re.compile(translate(pattern.replace("[", "[[]"))) for pattern in patterns if is_pattern(pattern)]
+    return (lambda name: name in plain or any(pattern.match(name) for pattern in wild)) if wild else plain.__contains__
+
+
 def matches(name: str, patterns: tuple[str, ...]) -> bool:
-    """Whether a name is among the patterns, in which `*` and `?` are wild."""
-    return any(name == pattern or re.match(translate(pattern.replace("[", "[[]")), name) for pattern in patterns)
+    return matcher(patterns)(name)
 
 
 Count = Annotated[int, Field(strict=True, gt=0)]

@@ -43,6 +43,9 @@ class ToolSettings(Section):
     def options(self) -> dict[str, Any]:
         return {name: value for name, value in self if value is not None and name != "wrap"}
 
+    def arguments_named(self) -> list[str]:
+        return [name for name in (*(self.key or ()), *(self.ignore or ()), self.target, self.provider_key) if name]
+
     def applied_to(self, operation: Operation) -> Operation:
         changes = self.options()
         if not changes:
@@ -61,7 +64,7 @@ class ToolSettings(Section):
     def _require_arguments(self, operation: Operation) -> None:
         if not isinstance(shape := operation.shape, FunctionShape):
             return
-        for argument in (*(self.key or ()), *(self.ignore or ()), self.target, self.provider_key):
-            if argument and not shape.takes(argument):
+        for argument in self.arguments_named():
+            if not shape.takes(argument):
                 takes = ", ".join(shape.signature.parameters) or "none"
                 raise ConfigError(f"{operation.name} has no argument {argument!r}. It takes {takes}.")

@@ -17,7 +17,6 @@ from septum.engine.config.model import Config
 from septum.engine.config.section import LazyHook
 from septum.engine.config.startup import septum_paths
 from septum.engine.config.startup.septum_wrapping import VARIABLE, Target
-from septum.engine.config.tools import ToolSettings
 from septum.engine.errors import ConfigError
 
 _STARTUP = str(Path(septum_paths.__file__).parent)
@@ -25,14 +24,10 @@ _STARTUP = str(Path(septum_paths.__file__).parent)
 
 def _targets(config: Config) -> list[Target]:
     return [
-        Target(tool.wrap, name, config.where("tools", name, "wrap"), _arguments_named(tool))
+        Target(tool.wrap, name, config.where("tools", name, "wrap"), tool.arguments_named())
         for name, tool in config.tools.items()
         if tool.wrap
     ]
-
-
-def _arguments_named(tool: ToolSettings) -> list[str]:
-    return [name for name in (*(tool.key or ()), *(tool.ignore or ()), tool.target, tool.provider_key) if name]
 
 
 def wrapping_environment(config: Config, command: Sequence[str], base: Mapping[str, str]) -> dict[str, str]:
@@ -49,7 +44,7 @@ def wrapping_environment(config: Config, command: Sequence[str], base: Mapping[s
 
 def _isolating_flag(command: Sequence[str]) -> str | None:
     words = iter(command)
-    if not any(re.fullmatch(r"(python|pypy)[\d.]*w?(\.exe)?", Path(word).name) for word in words):
+    if not any(re.fullmatch(r"(python|pypy)[\d.]*w?(\.exe)?", Path(word).name, re.IGNORECASE) for word in words):
         return None
     for word in words:
         if re.match(r"-[bBdiOPqRsuvx]*[IES]", word):
@@ -63,14 +58,22 @@ def _isolating_flag(command: Sequence[str]) -> str | None:
 
 def unmatched(config: Config) -> list[str]:
     """A line for each dotted path that matches nothing. One in `__main__` is judged when its program starts."""
-    folders = [str(config.folder), os.getcwd()]
     hooks = [Target(hook.path, "", config.where(*place)) for place, hook in _hooks_in(config, ())]
     return [
         f"{target.where}: {target.path} matches nothing: {problem}."
         for target in (*_targets(config), *hooks)
         if not target.inside(["__main__"])
-        and (problem := septum_paths.problem_with(target.path, folders, target.arguments))
+        and (problem := septum_paths.problem_with(target.path, _folders(config), target.arguments))
     ]
+
+
+def parameters_at(path: str, config: Config) -> list[str] | None:
+    """Those of the function at a dotted path, if they can be read from its source."""
+    return None if path.startswith("__main__.") else septum_paths.parameters_at(path, _folders(config))
+
+
+def _folders(config: Config) -> list[str]:
+    return [str(config.folder), os.getcwd()]
 
 
 def _hooks_in(value: Any, place: tuple[str | int, ...]) -> Iterator[tuple[tuple[str | int, ...], LazyHook]]:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, Field, ValidationError
 
 from septum.engine.call import Call
-from septum.engine.config.section import LazyHook, Names, Section, matches, with_arguments
+from septum.engine.config.section import LazyHook, Names, Section, matches, not_an_option, with_arguments
 from septum.engine.errors import ConfigError, GuardStop
 from septum.engine.guard import Guard
 from septum.engine.ledger import forms, values
@@ -26,13 +26,22 @@ else:
     class Checked(type(BaseModel)):
         """A wrong option in Python is a `ConfigError`, as in the file, whose validation does not pass here."""
 
-        def __call__(cls, **options):
+        def __call__(cls, *unnamed, **options):
+            known = cls.model_fields
+            if unnamed:
+                raise ConfigError(f"{cls.__name__} takes its options by name. They are {', '.join(known)}.")
+            for option in options:
+                if option not in known:
+                    raise ConfigError(f"{cls.__name__}, {option}: {not_an_option(option, cls.__name__, known)}")
             try:
                 return super().__call__(**options)
             except ValidationError as error:
                 detail = error.errors()[0]
                 option = ".".join(map(str, detail["loc"])) or "its options"
                 raise ConfigError(f"{cls.__name__}, {option}: {detail['msg'].removeprefix('Value error, ')}.") from None
+
+
+_LONGEST_KEY_SHOWN = 100
 
 
 class Configured(Guard, Section, metaclass=Checked):
@@ -48,6 +57,10 @@ class ToolRule(Configured):
     def covers(self, call: Call) -> bool:
         return matches(call.tool, self.tools)
 
+    def _arguments_named(self) -> Iterable[str]:
+        """The arguments that its options name, as dotted paths. Doctor looks for them in the tools."""
+        return ()
+
 
 async def ask_host(hook: Callable[..., Any], call: Call) -> Any:
     """Call a host's function with the arguments that it names. One that blocks does not stall the caller's loop."""
@@ -59,6 +72,10 @@ async def ask_host(hook: Callable[..., Any], call: Call) -> Any:
 def _bound(hook: Callable[..., Any]) -> tuple[Callable[[Any], Any], bool]:
     function = hook.function if isinstance(hook, LazyHook) else hook
     return with_arguments(function), inspect.iscoroutinefunction(function)
+
+
+def arguments_named(rule: ToolRule) -> list[str]:
+    return list(dict.fromkeys(path.partition(".")[0] for path in rule._arguments_named()))
 
 
 def plain_arguments(call: Call) -> dict[str, Any]:
@@ -110,7 +127,7 @@ def texts_in(value: Any, place: str = "") -> Iterator[tuple[str, str]]:
         for key, item in value.items():
             if place:
                 yield f"{place}.(key)", key
-            yield from texts_in(item, f"{place}.{key}" if place else key)
+            yield from texts_in(item, f"{place}.{key[-_LONGEST_KEY_SHOWN:]}" if place else key[-_LONGEST_KEY_SHOWN:])
     elif isinstance(value, list):
         for item in value:
             yield from texts_in(item, place or "value")

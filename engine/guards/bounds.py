@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -14,6 +15,9 @@ from septum.engine.call import Call
 from septum.engine.config.section import Regex, as_list, folder_of
 from septum.engine.errors import GuardStop
 from septum.engine.guards.base import ToolRule, is_unreadable, plain_arguments, plain_value, quoted, values_at
+
+_LONGEST_PATH = 4096
+"""Resolving a path takes time by the square of its length."""
 
 
 class Allowlist(ToolRule):
@@ -77,8 +81,9 @@ class Bounds(ToolRule):
                     raise self.stop(call, f"{argument} must match {pattern}, and is {quoted(value)}.")
         # This runs again after every wait, so a link that was swapped meanwhile is seen.
         for argument, roots in self.paths.items():
+            real_roots = [os.path.realpath(root) for root in roots]
             for value in self._given(call, argument):
-                if not _is_within(value, roots):
+                if not _is_within(value, real_roots):
                     raise self.stop(
                         call, f"{argument} must be in {' or '.join(map(str, roots))}, and is {quoted(value)}."
                     )
@@ -92,6 +97,9 @@ class Bounds(ToolRule):
                 guard=self.name,
             )
         return value
+
+    def _arguments_named(self) -> Iterable[str]:
+        return [*self.patterns, *self.paths]
 
     def _given(self, call: Call, argument: str) -> list[Any]:
         arguments = plain_arguments(call)
@@ -115,10 +123,14 @@ class Bounds(ToolRule):
         return check(value) if check else None
 
 
-def _is_within(value: object, roots: tuple[Path, ...]) -> bool:
-    if not isinstance(value, str) or not value or "\0" in value or re.match(r"\w\w+://", value):
+def _is_within(value: object, real_roots: list[str]) -> bool:
+    if (
+        not isinstance(value, str)
+        or not 0 < len(value) <= _LONGEST_PATH
+        or "\0" in value
+        or re.match(r"\w\w+://", value)
+    ):
         return False
     # The tool may or may not expand ~, and may or may not drop `..` before it follows links. All readings must hold.
     readings = {form(path) for path in (value, os.path.expanduser(value)) for form in (str, os.path.abspath)}
-    real_roots = [os.path.realpath(root) for root in roots]
     return all(any(Path(os.path.realpath(path)).is_relative_to(root) for root in real_roots) for path in readings)

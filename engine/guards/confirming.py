@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from decimal import Decimal, InvalidOperation
 from typing import Any, Self
 
@@ -43,6 +44,9 @@ class DestructiveConfirm(ToolRule):
     async def ask(self, call: Call) -> Ask | None:
         why = self._why(call) if self.covers(call) else None
         return Ask(f"{self.reason} ({why})" if self.reason else why, self.approvers) if why else None
+
+    def _arguments_named(self) -> Iterable[str]:
+        return [self.argument] if self.argument else []
 
     def _why(self, call: Call) -> str | None:
         """It names the rule and no value, since reasons are not sealed with a private call's arguments."""

@@ -31,7 +31,7 @@ _SECRET_NAME = (
 )
 _ASSIGNED = re.compile(rf"{_SECRET_NAME}(?:[\"']? ?= ?[\"']?|[\"']?: ?[\"'])([^\s\"'&;,]{{8,}})", re.IGNORECASE)
 _NAMED = re.compile(rf"{_SECRET_NAME}$", re.IGNORECASE)
-_PLACEHOLDER = re.compile(r"[*x•.]*|[$<{%\[].*|(?:your|my)?[_-]?pass(?:word)?|.*[(\[].*[)\]]", re.IGNORECASE)
+_PLACEHOLDER = re.compile(r"[*x•.]*|[$<{%\[].*|(?:your|my)?[_-]?pass(?:word)?|[^(\[\n]*+[(\[].*[)\]]", re.IGNORECASE)
 _URL = re.compile(r"\b[a-z]{2,12}://\S+")
 _TOKEN = re.compile(r"(?<![\w+/=-])(?<!base64,)[A-Za-z0-9+/_-]{32,200}={0,2}(?![\w+/=-])")
 _HASH = re.compile(r"sha\d+-|Qm\w{44}$|AAAA[BCE]")
@@ -43,7 +43,7 @@ def credential_in(text: str, *, name: str = "", entropy: bool = True) -> str | N
     """What kind of credential the text holds, if any. `name` is that of the argument or field."""
     if "secret://" in text:
         text = REFERENCE.sub("$", text)
-    if _NAMED.search(name) and not _PLACEHOLDER.fullmatch(text):
+    if _NAMED.search(name[-20:]) and not _PLACEHOLDER.fullmatch(text):
         return "a password or key"
     if len(text) < 10:
         return None

@@ -91,6 +91,9 @@ class UseTimeCurrency(ToolRule):
                 ended = asked.but(state=ApprovalState.EXPIRED, revision=asked.revision + 1, void_reason=why)
                 approval.save(transaction, ended, "expired", detail=why)
 
+    def _arguments_named(self) -> Iterable[str]:
+        return self.match.values()
+
     @property
     def _note(self) -> str:
         return f"{self.name} {id(self)}"

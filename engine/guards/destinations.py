@@ -13,7 +13,8 @@ import idna
 
 _LABEL = re.compile(r"(?!-)[a-z0-9_-]{1,63}(?<!-)")
 _ADDRESS = r"[\w#$&'*+/=?^`{|}~.-]+@[^\s@<>()\[\],;:\\\"]+"
-_MAILBOX = re.compile(rf'\s*(?:(?:"[^"\\]*"\s*|[^"<>@,;:()\\]*)<({_ADDRESS})>|({_ADDRESS}))\s*(?:[,;]\s*|$)')
+_MAILBOX = re.compile(rf'\s*+(?:(?:"[^"\\]*"\s*|[^"<>@,;:()\\]*)<({_ADDRESS})>|({_ADDRESS}))\s*(?:[,;]\s*|$)')
+_LONGEST_LIST = 100_000
 _PORTS = {"http": 80, "https": 443}
 
 
@@ -48,7 +49,9 @@ def host_of(text: str) -> str:
 
 def addresses_of(text: str) -> list[str]:
     """Each address of a list such as `Ann <ann@example.com>, bob@example.com`."""
-    if not text.replace("\t", " ").isprintable() or len(text) > 100_000:
+    if len(text) > _LONGEST_LIST:
+        raise Malformed(f"it is over {_LONGEST_LIST:,} characters")
+    if not text.replace("\t", " ").isprintable():
         raise Malformed("it has a line break or a control character")
     addresses: list[str] = []
     position = 0
@@ -84,8 +87,9 @@ def host_pattern(text: str) -> str:
     return f"*.{host_of(text[2:])}" if text.startswith("*.") else host_of(text)
 
 
-def host_fits(host: str, pattern: str) -> bool:
-    return host.endswith(pattern[1:]) if pattern.startswith("*.") else host == pattern
+def patterns_fitting(host: str) -> list[str]:
+    """`a.example.com` is allowed by itself, by `*.example.com` and by `*.com`."""
+    return [host, *(f"*{host[at:]}" for at, character in enumerate(host) if character == ".")]
 
 
 def is_web_default(url: Url) -> bool:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterable
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
 from septum.engine.call import Call
-from septum.engine.config.section import Name, Names, as_list, matches
+from septum.engine.config.section import Name, Names, as_list, matcher
 from septum.engine.guards import destinations
 from septum.engine.guards.base import ToolRule, plain_arguments, quoted, values_at
-from septum.engine.guards.destinations import Malformed, Url, host_fits, host_pattern
+from septum.engine.guards.destinations import Malformed, Url, host_pattern, patterns_fitting
 
 _COPIES = ("cc", "bcc")
 
@@ -27,9 +28,9 @@ class _Allowed:
     """The entries of an allowlist, each under the kind that it can be read as."""
 
     def __init__(self, entries: tuple[str, ...], has_ids: bool) -> None:
-        self._ids = entries
-        self._mailboxes: list[tuple[str, str]] = []
-        self._hosts: list[str] = []
+        self.ids = matcher(entries)
+        self._mailboxes: set[tuple[str, str]] = set()
+        self._hosts: set[str] = set()
         self._urls: list[Url] = []
         for entry in entries:
             try:
@@ -43,16 +44,15 @@ class _Allowed:
             self._urls.append(destinations.url_of(entry))
         elif "@" in entry:
             local, _, domain = entry.rpartition("@")
-            self._mailboxes.append((local.lower() or "*", host_pattern(domain)))
+            self._mailboxes.add((local.lower() or "*", host_pattern(domain)))
         else:
-            self._hosts.append(host_pattern(entry))
+            self._hosts.add(host_pattern(entry))
 
     def emails(self, text: str) -> bool:
         return all(self._has_mailbox(*address.rsplit("@", 1)) for address in destinations.addresses_of(text))
 
     def hosts(self, text: str) -> bool:
-        host = destinations.host_of(text)
-        return any(host_fits(host, pattern) for pattern in self._hosts)
+        return not self._hosts.isdisjoint(patterns_fitting(destinations.host_of(text)))
 
     def urls(self, text: str) -> bool:
         url = destinations.url_of(text)
@@ -60,12 +60,10 @@ class _Allowed:
             url[:3] == base[:3] and f"{url.path}/".startswith(f"{base.path.rstrip('/')}/") for base in self._urls
         )
 
-    def ids(self, text: str) -> bool:
-        return matches(text, self._ids)
-
     def _has_mailbox(self, local: str, domain: str) -> bool:
-        return any(name in ("*", local) and host_fits(domain, pattern) for name, pattern in self._mailboxes) or any(
-            host_fits(domain, pattern) for pattern in self._hosts
+        return any(
+            pattern in self._hosts or ("*", pattern) in self._mailboxes or (local, pattern) in self._mailboxes
+            for pattern in patterns_fitting(domain)
         )
 
 
@@ -108,6 +106,9 @@ class EntityGuard(ToolRule):
             for value in given:
                 if problem := self._problem(kind, value):
                     raise self.stop(call, f"{argument} is {quoted(value)}, and {problem}.")
+
+    def _arguments_named(self) -> Iterable[str]:
+        return [name for name in self._arguments if name.rpartition(".")[2] not in _COPIES]
 
     def _problem(self, kind: str, value: Any) -> str | None:
         if not isinstance(value, str) and not (kind == "ids" and type(value) is int):

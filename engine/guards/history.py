@@ -7,13 +7,13 @@ import itertools
 import json
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field
 
 from septum.engine.config.section import Count, Hook
-from septum.engine.errors import GuardStop
+from septum.engine.errors import GuardStop, InvalidArguments
 from septum.engine.guards.base import Configured
 from septum.engine.guards.messages import Message, repair_messages, validate_messages
 from septum.engine.ledger.ledger import LedgerTransaction
@@ -111,7 +111,12 @@ async def prepare_history(
 ) -> list[Any]:
     """The history to send. `thread` tells a run's conversations apart; `compacted` says that it was cut on purpose."""
     form, history = engine.guards.find(Messages), engine.guards.find(History)
+    if isinstance(messages, str | Mapping):
+        raise InvalidArguments(f"A history is a list of messages, and this is a {type(messages).__name__}.")
     prepared = form.checked(messages) if form else messages
     if history:
+        if strangers := [message for message in prepared if not isinstance(message, Mapping)]:
+            kind = type(strangers[0]).__name__
+            raise InvalidArguments(f"Each message of a history is a dict, and one is a {kind}. Convert it first.")
         await history.check(engine, prepared, thread, compacted)
     return list(prepared)

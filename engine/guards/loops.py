@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
-import struct
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, NamedTuple
 
@@ -11,50 +9,27 @@ from pydantic import Field
 
 from septum.engine.call import Call
 from septum.engine.config.section import Names, matches
-from septum.engine.errors import GuardStop, Refused, Waiting
-from septum.engine.guard import Guard
+from septum.engine.errors import Refused, Waiting
 from septum.engine.guards import stops
 from septum.engine.guards.base import Configured
+from septum.engine.guards.failures import FailureLoop as FailureLoop
+from septum.engine.guards.repeats import (
+    MOST_FAILURES,
+    NAME,
+    call_digest,
+    follows_crash_or_verdict,
+    loop_warning,
+    short_digest,
+)
 from septum.engine.guards.stops import HardStop, Stops, run_key
 from septum.engine.guards.trail import TRAIL, Action, Kind, trail_of
-from septum.engine.ledger import identity, values
+from septum.engine.ledger import values
 from septum.engine.ledger.ledger import LedgerTransaction
 from septum.engine.ledger.veil import keyed
-from septum.stores.contract import Delete, Put, Ref
+from septum.stores.contract import Put, Ref
 from septum.stores.store import Store
 
-NAME = "loop_guard"
-FAILURES = "guard-failures"
-MOST_FAILURES = 20
-_COOLING_SECONDS = 60.0
-
 Repeats = Annotated[int, Field(strict=True, ge=2, le=100)]
-
-
-def _digest(text: str, size: int) -> bytes:
-    return hashlib.blake2b(text.encode(errors="replace"), digest_size=size).digest()
-
-
-def _call_digest(call: Call) -> bytes:
-    """A restarted agent does its work again from the top, and that is no repeat."""
-    scope = call.scope
-    step = scope.step and scope.step.parent
-    return _digest(f"{call.tenant}\0{call.tool}\0{call.digest}\0{scope.request}\0{scope.restarts}\0{step}", 6)
-
-
-async def _follows_crash_or_verdict(call: Call, transaction: LedgerTransaction) -> bool:
-    if not call.is_retry:
-        return False
-    earlier = (await identity.newest_generation(transaction, identity.slot_of(call, transaction.store))).claim
-    return earlier is not None and (earlier.verdict is not None or earlier.error is None)
-
-
-def _warning(call: Call, what: str) -> GuardStop:
-    return GuardStop(
-        f"{call.tool} was not run: {what}. Use what you already have, or try something else.",
-        code="loop_warning",
-        guard=NAME,
-    )
 
 
 class Loop(NamedTuple):
@@ -82,7 +57,7 @@ class _Visit:
     __slots__ = ("began", "call", "ended", "is_fresh_start", "key", "trail")
 
     def __init__(self, call: Call, store: Store) -> None:
-        self.key, self.call, self.began = run_key(call, store), _call_digest(call), store.now()
+        self.key, self.call, self.began = run_key(call, store), call_digest(call), store.now()
         self.trail = trail_of(self.key)
         self.is_fresh_start = False
         self.ended: Action | None = None
@@ -118,7 +93,7 @@ class LoopGuard(Configured):
 
     async def admit(self, call: Call, transaction: LedgerTransaction) -> None:
         visit = self._visit(call, transaction.store)
-        visit.is_fresh_start = call.scope.again or await _follows_crash_or_verdict(call, transaction)
+        visit.is_fresh_start = call.scope.again or await follows_crash_or_verdict(call, transaction)
         if not visit.is_fresh_start and not stops.is_excused(call):
             await self._judge(call, visit, transaction)
 
@@ -169,7 +144,7 @@ class LoopGuard(Configured):
         what = "the same call" if loop.period == 1 else f"the same cycle of {loop.period} calls"
         if self.hard and any(action.kind == Kind.WARNING and since < action.at <= visit.began for action in same):
             raise HardStop.of(call.run, NAME, f"it kept making {what} ({call.tool}) after a warning")
-        raise _warning(call, f"you have made {what} {loop.rounds} times in a row, and nothing has changed")
+        raise loop_warning(call, f"you have made {what} {loop.rounds} times in a row, and nothing has changed")
 
     def _record(self, call: Call, transaction: LedgerTransaction, kind: Kind, outcome: str) -> None:
         visit = self._visit(call, transaction.store)
@@ -179,7 +154,7 @@ class LoopGuard(Configured):
             if any(other.call == visit.call and other.at > visit.began for other in visit.trail.actions[-16:]):
                 return  # A twin that ran at the same time has been counted.
             now = transaction.store.now()
-            visit.ended = Action(now, visit.call, _digest(str(now) if visit.is_fresh_start else outcome, 4), kind)
+            visit.ended = Action(now, visit.call, short_digest(str(now) if visit.is_fresh_start else outcome, 4), kind)
         transaction.stage(Put(Ref(TRAIL, visit.key), None, visit.trail.add(visit.ended, self._length)))
 
 
@@ -188,66 +163,3 @@ def _text_of(value: Any) -> str:
         return values.to_text(values.to_tree(value))
     except values.Unstorable:
         return repr(value)
-
-
-class _Streak(NamedTuple):
-    call: bytes
-    error: bytes
-    failures: int
-    at: float
-    warned_at: float = 0.0
-
-
-_STREAK = struct.Struct(">6s4sIdd")
-
-
-class FailureLoop(Guard):
-    """What is on when no loop guard is configured. While calls succeed, it writes nothing."""
-
-    name = NAME
-    needs = (Stops,)
-
-    def records(self, call: Call, store: Store) -> Iterable[Ref]:
-        return [Ref(FAILURES, run_key(call, store))]
-
-    async def admit(self, call: Call, transaction: LedgerTransaction) -> None:
-        now = transaction.store.now()
-        began = call.notes.setdefault("began", now)
-        streak = call.notes[FAILURES] = await self._streak(call, transaction)
-        if streak is None or streak.failures < MOST_FAILURES or streak.call != _call_digest(call):
-            return
-        if stops.is_excused(call) or await _follows_crash_or_verdict(call, transaction):
-            return
-        what = f"the same call has failed {streak.failures} times in a row"
-        if call.scope.run_is_named and 0 < streak.warned_at < began:
-            raise HardStop.of(call.run, NAME, f"{what} ({call.tool}), and it was made again after a warning")
-        # A process that names no run may be a server with no operator, so it gets another try each minute.
-        if call.scope.run_is_named or now < streak.at + _COOLING_SECONDS:
-            raise _warning(call, what)
-
-    async def refused(self, call: Call, refusal: Refused, transaction: LedgerTransaction) -> None:
-        if refusal.code == "loop_warning" and (streak := call.notes.get(FAILURES)) and not streak.warned_at:
-            self._save(call, transaction, streak._replace(warned_at=transaction.store.now()))
-
-    async def settled(
-        self, call: Call, value: Any, error: BaseException | None, transaction: LedgerTransaction
-    ) -> None:
-        if error is None:
-            if call.notes.get(FAILURES):
-                transaction.stage(Delete(Ref(FAILURES, run_key(call, transaction.store))))
-        elif isinstance(error, Exception):
-            streak, now = await self._streak(call, transaction), transaction.store.now()
-            failure = _Streak(_call_digest(call), _digest(type(error).__name__, 4), 1, now)
-            if streak and streak[:2] == failure[:2]:
-                if streak.at > call.notes.get("began", now):
-                    return  # A twin that ran at the same time has been counted.
-                failure = failure._replace(failures=streak.failures + 1)
-            self._save(call, transaction, failure)
-
-    async def _streak(self, call: Call, transaction: LedgerTransaction) -> _Streak | None:
-        body = await transaction.body(Ref(FAILURES, run_key(call, transaction.store)), check=False)
-        streak = _Streak(*_STREAK.unpack_from(body)) if body else None
-        return streak if streak and streak.at > stops.cleared_at(call) else None
-
-    def _save(self, call: Call, transaction: LedgerTransaction, streak: _Streak) -> None:
-        transaction.stage(Put(Ref(FAILURES, run_key(call, transaction.store)), None, _STREAK.pack(*streak)))

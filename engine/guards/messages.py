@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ Message = Mapping[str, Any]
 
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 _OTHER_NAMES = {"human": "user", "ai": "assistant", "model": "assistant", "bot": "assistant"}
+_HAD_RESULTS = "septum: had results"
 NO_RESULT = "No result was recorded for this call. It may or may not have run; check before you repeat it."
 
 
@@ -56,6 +58,7 @@ class _Walk:
         self._turns: list[_Turn] = []
         self._called_in: dict[str, tuple[_Turn, str]] = {}
         self._taken: set[str] = set()
+        self._repeats = Counter[str]()
         self._early: dict[str, _Part] = {}
         for position, given in enumerate(messages):
             if (message := self._with_role(position, given)) is not None:
@@ -140,7 +143,8 @@ class _Walk:
             if call_id in turn.calls:
                 return None
             while unique in self._taken:
-                unique += "_2"
+                self._repeats[call_id] += 1
+                unique = f"{call_id}_{self._repeats[call_id] + 1}"
         self._taken.add(unique)
         turn.calls[unique], self._called_in[call_id] = _Part(position, call, is_block), (turn, unique)
         if early := self._early.pop(call_id, None):
@@ -162,9 +166,6 @@ class _Walk:
             self._note(result.position, "misplaced_result", f"the result for {call_id} does not follow its call")
         turn.results[unique] = result
         return None
-
-
-_HAD_RESULTS = "septum: had results"
 
 
 def _result(call_id: str, call: _Part, result: _Part | None) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -10,6 +9,7 @@ from septum.engine.call import Call
 from septum.engine.errors import NotAllowed
 from septum.engine.guard import Guard
 from septum.engine.guards.base import ToolRule, plain_arguments, quoted, texts_in
+from septum.engine.guards.pieces import Pieces, folded
 from septum.engine.guards.rewriting import rewritten
 from septum.engine.guards.stops import key_of_run
 from septum.engine.ledger.ledger import LedgerTransaction
@@ -26,9 +26,7 @@ T = TypeVar("T")
 MARK = "guard-mark"
 _LONGEST_MARK = 256 * 1024
 _MARKS_COMPARED = 200
-_MOST_PIECES = 500
-_PHRASE_WORDS = 5
-_DISTINCTIVE = re.compile(r"[\w][\w@./:+-]{4,}\w")
+_MOST_WARNINGS = 20
 
 
 class Untrusted(str):
@@ -46,6 +44,7 @@ class Mark(Stored):
     source: str
     text: str
     private_to: str | None = None
+    at: float = 0.0
 
 
 def refuse_untrusted(value: object, what: str) -> None:
@@ -64,10 +63,6 @@ def _labelled(value: T, source: str) -> T:
     return labelled
 
 
-def _folded(text: str) -> str:
-    return " ".join(text.casefold().split())
-
-
 def _stage(transaction: LedgerTransaction, run: str, value: object, source: str, veil: Veil | None) -> None:
     texts: list[str] = []
 
@@ -76,10 +71,10 @@ def _stage(transaction: LedgerTransaction, run: str, value: object, source: str,
         return text
 
     rewritten(value, collect)
-    store, text = transaction.store, storable("\n".join(map(_folded, texts)), _LONGEST_MARK)
+    store, text = transaction.store, storable("\n".join(map(folded, texts)), _LONGEST_MARK)
     if text:
         body = Mark(
-            source=storable(source, 200), text=hide(veil, text), private_to=veil.owner if veil else None
+            source=storable(source, 200), text=hide(veil, text), private_to=veil.owner if veil else None, at=store.now()
         ).encode()
         ref = Ref(MARK, store.opaque("mark", run, source, keyed(veil, text)))
         transaction.stage(Put(ref, None, body, group=key_of_run(store, run)))
@@ -93,20 +88,6 @@ async def mark(engine: Engine, value: T, source: str) -> T:
 
     await (await engine.open()).ledger.transact(work)
     return _labelled(value, source)
-
-
-def _pieces(text: str) -> list[str]:
-    """What would show an argument to be copied: all of it, an address or number in it, or a phrase of it."""
-    text = _folded(text)
-    words = text.split()
-    tokens = [token for token in _DISTINCTIVE.findall(text) if re.search(r"[\d@./]", token)]
-    phrases = [" ".join(words[start : start + _PHRASE_WORDS]) for start in range(len(words) - _PHRASE_WORDS + 1)]
-    is_telling = len(text) >= 5 and (len(text) >= 12 or len(words) > 1 or not text.isalpha())
-    return [*([text] if is_telling else []), *tokens[:_MOST_PIECES], *phrases[:: len(phrases) // _MOST_PIECES + 1]]
-
-
-def _has(text: str, piece: str) -> bool:
-    return piece in text and re.search(rf"(?<![a-z0-9]){re.escape(piece)}(?![a-z0-9])", text) is not None
 
 
 class Echoes(Guard):
@@ -123,13 +104,13 @@ class Echoes(Guard):
             for found in marks
             if found.private_to in (None, veil and veil.owner)
         ]
-        echoes: dict[tuple[str, str], str] = {}
-        for place, argument in texts_in(plain_arguments(call)) if texts else ():
-            pieces = _pieces(argument)
-            for source, text in texts:
-                if (place, source) not in echoes and (piece := next((p for p in pieces if _has(text, p)), None)):
-                    echoes[place, source] = f"{place} repeats untrusted text from {source}: {quoted(piece)}"
-        return list(echoes.values())[:20]
+        if not texts:
+            return []
+        pieces, echoes = Pieces(texts_in(plain_arguments(call))), dict[tuple[str, str], str]()
+        for source, text in texts:
+            for place, piece in pieces.found_in(text).items():
+                echoes.setdefault((place, source), f"{place} repeats untrusted text from {source}: {quoted(piece)}")
+        return list(echoes.values())[:_MOST_WARNINGS]
 
 
 class UntrustedOutput(ToolRule):

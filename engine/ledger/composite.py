@@ -31,16 +31,19 @@ _entered: ContextVar[tuple[str, ...]] = ContextVar("septum_composites", default=
 
 class _Composite:
     def __init__(self, function: Callable[..., Any], name: str | None, key: Key | None, lease: float) -> None:
+        if not callable(function):
+            raise ConfigError("septum.composite takes a function, and options by name, as in key='month'.")
         self.function, self.name, self._lease = function, name or function.__name__, lease
         self._signature = inspect.signature(function)
         self._key = (key,) if isinstance(key, str) else key
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise ConfigError(f"The composite {self.name} is a generator. Return a list instead.")
-        if not lease > 0:
+        if not isinstance(lease, int | float) or not lease > 0:
             raise ConfigError(f"{self.name}: lease must be a number, above 0; got {lease!r}.")
         for argument in () if self._key is None or callable(self._key) else self._key:
             if argument not in self._signature.parameters:
-                raise ConfigError(f"{self.name} has no argument {argument!r}.")
+                takes = ", ".join(self._signature.parameters) or "none"
+                raise ConfigError(f"{self.name} has no argument {argument!r}. It takes {takes}.")
 
     async def run(self, engine: Engine, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         given = None if OPERATION_ID in self._signature.parameters else kwargs.pop(OPERATION_ID, None)

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator
 from typing import NamedTuple
 
 from septum.engine.approvals.approval import APPROVAL, OPEN, Approval, ApprovalState, asking_ref
+from septum.engine.guards import pruning as kept_by_guards
 from septum.engine.ledger.anchors import CHAIN_START
 from septum.engine.ledger.claim import CLAIM, Claim, State
 from septum.engine.ledger.ledger import Ledger, LedgerTransaction
@@ -31,6 +32,7 @@ async def prune(ledger: Ledger, until: float, actor: str) -> Pruned:
         transaction.note("pruned", actor=actor, detail=repr(until))
 
     await ledger.transact(announce)
+    await kept_by_guards.prune(ledger.store, until)
     return Pruned(await _claims(ledger, until), await _approvals(ledger, until), await _receipts(ledger.store, until))
 
 

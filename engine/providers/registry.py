@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import difflib
 from importlib.metadata import EntryPoint, entry_points
 
+from septum.engine.config.section import nearest
 from septum.engine.errors import ConfigError
 from septum.engine.providers.fixture import Fixture
 from septum.engine.providers.shipped import GmailFixture, HttpFixture, StripeFixture
@@ -28,8 +28,8 @@ def fixture_named(name: str) -> Fixture:
     if name in SHIPPED:
         return SHIPPED[name]()
     if (entry := _added().get(name)) is None:
-        near = difflib.get_close_matches(name.lower(), packages(), 1)
-        advice = f"The nearest is {near[0]}." if near else f"There are {', '.join(packages())}."
+        near = nearest(name, packages())
+        advice = f"The nearest is {near}." if near else f"There are {', '.join(packages())}."
         raise ConfigError(f"There is no provider {name!r}. {advice}")
     try:
         fixture = entry.load()()

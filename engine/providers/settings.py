@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -16,7 +15,7 @@ from pydantic import (
     WithJsonSchema,
 )
 
-from septum.engine.config.section import Hook, LazyHook
+from septum.engine.config.section import Hook, LazyHook, not_an_option
 from septum.engine.errors import ConfigError
 from septum.engine.stored import describe_error
 
@@ -48,9 +47,7 @@ def _reconciler(given: Any, info: ValidationInfo) -> Any:
 def _refuse_strangers(options: dict[Any, Any], provider: str, known: list[str]) -> None:
     for option in options:
         if option not in known:
-            near = difflib.get_close_matches(str(option), known, 1)
-            advice = f"Did you mean {near[0]}?" if near else f"It takes {', '.join(known)}"
-            problem = ValueError(f"it is not an option of {provider}. {advice}")
+            problem = ValueError(not_an_option(str(option), provider, known))
             # The value is left out, since it may be a credential that belongs in a variable.
             raise ValidationError.from_exception_data(
                 provider, [{"type": "value_error", "loc": (str(option),), "input": {}, "ctx": {"error": problem}}]

@@ -23,9 +23,9 @@ _MAY_HOLD_SECRETS: Any = {"console": {"notify": {"webhook"}}, "agents": {"__all_
 def check(
     file: Annotated[Path | None, typer.Argument(help="Default: SEPTUM_CONFIG, or the project's septum.yaml.")] = None,
 ) -> None:
-    """Read the file, and find each function that it names, without running any of them.
+    """Check the file and the functions that it names.
 
-    With --json, the settings are printed as they were understood.
+    None of them is run. With --json, the settings are printed as they were understood.
     """
     config = load_config(file)
     if config.path is None:
@@ -43,5 +43,5 @@ def check(
 
 @app.command()
 def schema() -> None:
-    """Print the JSON Schema of septum.yaml, for an editor to complete and check it."""
+    """Print the JSON Schema of septum.yaml, for an editor."""
     output.print_json(json_schema())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import os
 import sys
 from collections.abc import Iterator, Sequence
@@ -19,8 +20,22 @@ def _scope_of(node: ast.AST) -> Iterator[ast.AST]:
             yield from _scope_of(child)
 
 
+# Many paths lead into one module, which is parsed and walked once for them all.
+@functools.lru_cache(maxsize=8)
+def _parsed(source: bytes) -> ast.AST:
+    return ast.parse(source)
+
+
+@functools.lru_cache(maxsize=8)
+def _by_name(scope: ast.AST) -> dict[str, list[ast.AST]]:
+    found: dict[str, list[ast.AST]] = {}
+    for node in _scope_of(scope):
+        found.setdefault(getattr(node, "name", ""), []).append(node)
+    return found
+
+
 def definitions_of(scope: ast.AST, names: list[str]) -> list[_Definition]:
-    named = [node for node in _scope_of(scope) if getattr(node, "name", None) == names[0]]
+    named = _by_name(scope).get(names[0], [])
     if names[1:]:
         return [found for node in named if isinstance(node, ast.ClassDef) for found in definitions_of(node, names[1:])]
     functions = [node for node in named if isinstance(node, _Definition)]
@@ -34,21 +49,38 @@ def spec_of(name: str, path: Sequence[str] | None) -> ModuleSpec | None:
     return next((spec for finder in finders if (spec := finder.find_spec(name, path))), None)
 
 
-def problem_with(path: str, folders: Sequence[str], arguments: Sequence[str] = ()) -> str | None:
-    """Why a dotted path cannot match, found without running any module. Its package may also lie in `folders`."""
+def _follow(path: str, folders: Sequence[str]) -> tuple[str, ModuleSpec | None, list[str]]:
+    """The module that a dotted path leads into, and the rest of the path. Its package may also lie in `folders`."""
     name, *rest = path.split(".")
     spec = spec_of(name, None) or PathFinder.find_spec(name, list(folders))
-    if spec is None:
-        return f"there is no module {name}. If it is elsewhere, put its folder on PYTHONPATH"
-    while rest[1:] and (inner := PathFinder.find_spec(rest[0], list(spec.submodule_search_locations or ()))):
+    while spec and rest[1:] and (inner := PathFinder.find_spec(rest[0], list(spec.submodule_search_locations or ()))):
         spec, name = inner, f"{name}.{rest.pop(0)}"
-    if not isinstance(spec.loader, SourceFileLoader):
-        return None if spec.origin else f"{name} has no {'.'.join(rest)}"
+    return name, spec, rest
+
+
+def _tree_of(spec: ModuleSpec | None) -> ast.AST | None:
+    if spec is None or not isinstance(spec.loader, SourceFileLoader):
+        return None
     try:
-        tree = ast.parse(spec.loader.get_data(spec.loader.path))
+        return _parsed(spec.loader.get_data(spec.loader.path))
     except (SyntaxError, ValueError, OSError):
         return None  # Importing it will say so.
+
+
+def problem_with(path: str, folders: Sequence[str], arguments: Sequence[str] = ()) -> str | None:
+    """Why a dotted path cannot match, if that can be told from the source."""
+    name, spec, rest = _follow(path, folders)
+    if spec is None:
+        return f"there is no module {name}. If it is elsewhere, put its folder on PYTHONPATH"
+    if (tree := _tree_of(spec)) is None:
+        return None if spec.origin else f"{name} has no {'.'.join(rest)}"
     return None if not definitions_of(tree, rest) and _may_bind(tree, rest) else lacks(name, tree, rest, arguments)
+
+
+def parameters_at(path: str, folders: Sequence[str]) -> list[str] | None:
+    _, spec, rest = _follow(path, folders)
+    definitions = definitions_of(tree, rest) if (tree := _tree_of(spec)) else []
+    return [name for definition in definitions for name in parameters_of(definition)] if definitions else None
 
 
 def _may_bind(scope: ast.AST, names: list[str]) -> bool:
@@ -65,7 +97,8 @@ def _may_bind(scope: ast.AST, names: list[str]) -> bool:
     return False
 
 
-def _parameters(definition: _Definition) -> list[str]:
+def parameters_of(definition: _Definition) -> list[str]:
+    """With `**` among them if it takes any name."""
     given = definition.args
     named = [*given.posonlyargs, *given.args, *filter(None, [given.vararg]), *given.kwonlyargs]
     return [parameter.arg for parameter in named] + ["**"] * bool(given.kwarg)
@@ -74,7 +107,7 @@ def _parameters(definition: _Definition) -> list[str]:
 def lacks(module: str, tree: ast.AST, names: list[str], arguments: Sequence[str]) -> str | None:
     """What keeps the module from having that function, with those arguments."""
     if definitions := definitions_of(tree, names):
-        taken = [_parameters(definition) for definition in definitions]
+        taken = [parameters_of(definition) for definition in definitions]
         missing = [name for name in arguments if not any(name in each or "**" in each for each in taken)]
         if not missing:
             return None

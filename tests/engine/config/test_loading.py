@@ -1,4 +1,5 @@
 import dataclasses
+import os
 import re
 import subprocess
 import sys
@@ -191,3 +192,44 @@ def test_every_key_and_limit_is_documented():
     paths = [path for path, _ in keys_of(json_schema()) if len(path) == 1 or path[0] in own]
     assert {path[-1] for path in paths if f"`{path[-1]}`" not in pages} == set()
     assert {("limits", limit.name) for limit in dataclasses.fields(Limits)} <= set(paths)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("guards:\n  allowlist: [refund]", "mapping of keys to values. Here there can be tools."),
+        ("tools:\n  refund:\n    marks_boundary: true", "It is given in Python, to septum.tool."),
+        (f"a: &a {'[' * 40}{']' * 40}\nb: {'[' * 40}*a{']' * 40}", ":2: the depth here is over the nesting limit"),
+        (f"a: &a {'x' * 20_000}\nb: [{'*a, ' * 600}]", "over the yaml_nodes limit"),
+    ],
+    ids=["a list for a mapping", "an option of Python's", "depth through an alias", "aliases of a long text"],
+)
+def test_a_mistake_of_shape_says_what_would_be_right(project, text, message):
+    project(text)
+    with pytest.raises(ConfigError, match=re.escape(message)):
+        load_config()
+
+
+def test_of_merged_mappings_the_first_wins_and_the_keys_beside_them_win_over_all(project):
+    project(
+        "tools:\n  a: &a {lease: 1, approvers: 1}\n  b: &b {lease: 2, settle_delay: 2}\n"
+        "  c: {<<: [*a, *b], approvers: 3}"
+    )
+    assert load_config().tools["c"].options() == {"lease": 1, "settle_delay": 2, "approvers": 3}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["aliases", "size", "depth"])
+def test_a_file_over_a_limit_is_refused_under_a_memory_cap(project, kind):
+    resource = pytest.importorskip("resource")
+    root = project({"aliases": BOMB, "size": "", "depth": "a: " + "[" * 1_000_000}[kind])
+    if kind == "size":
+        os.truncate(root / "septum.yaml", 8 << 30)
+
+    def cap():
+        resource.setrlimit(resource.RLIMIT_AS, (512 << 20, 512 << 20))
+        resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
+
+    done = subprocess.run([sys.executable, "-m", "septum", "config", "check"], capture_output=True, preexec_fn=cap)
+    assert done.returncode == 2
+    assert {"aliases": b"yaml_nodes limit", "size": b"over 4 MiB", "depth": b"nesting limit"}[kind] in done.stderr

@@ -7,7 +7,7 @@ import pytest
 import septum
 from septum.engine.accounts.session import Role
 from septum.engine.errors import NotAllowed, NotFound, Stale
-from septum.engine.guards.loops import FailureLoop
+from septum.engine.guards.failures import FailureLoop
 from septum.engine.guards.stops import Release
 from septum.engine.scope import scoped
 from septum.guards import LoopGuard

@@ -1,0 +1,39 @@
+"""What counts as the same call made again, for both guards against loops."""
+
+from __future__ import annotations
+
+import hashlib
+
+from septum.engine.call import Call
+from septum.engine.errors import GuardStop
+from septum.engine.ledger import identity
+from septum.engine.ledger.ledger import LedgerTransaction
+
+NAME = "loop_guard"
+MOST_FAILURES = 20
+
+
+def short_digest(text: str, size: int) -> bytes:
+    return hashlib.blake2b(text.encode(errors="replace"), digest_size=size).digest()
+
+
+def call_digest(call: Call) -> bytes:
+    """A restarted agent does its work again from the top, and that is no repeat."""
+    scope = call.scope
+    step = scope.step and scope.step.parent
+    return short_digest(f"{call.tenant}\0{call.tool}\0{call.digest}\0{scope.request}\0{scope.restarts}\0{step}", 6)
+
+
+async def follows_crash_or_verdict(call: Call, transaction: LedgerTransaction) -> bool:
+    if not call.is_retry:
+        return False
+    earlier = (await identity.newest_generation(transaction, identity.slot_of(call, transaction.store))).claim
+    return earlier is not None and (earlier.verdict is not None or earlier.error is None)
+
+
+def loop_warning(call: Call, what: str) -> GuardStop:
+    return GuardStop(
+        f"{call.tool} was not run: {what}. Use what you already have, or try something else.",
+        code="loop_warning",
+        guard=NAME,
+    )
