@@ -7,10 +7,11 @@ import os
 import threading
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from septum.engine.config.startup.septum_paths import parameters_of
 from septum.engine.stored import describe_error
 
 MOST_FILES = 20_000
@@ -34,6 +35,10 @@ class Declaration:
     place: str
     options: Mapping[str, Any] = field(default_factory=dict)
     """`**` is among the keys if the options themselves are computed."""
+    parameters: Sequence[str] | None = None
+    """None if they cannot be read."""
+    path: str = ""
+    """Its dotted path from the project's root, if it is a module's function under a decorator."""
 
 
 @dataclass
@@ -145,7 +150,13 @@ class _Source:
         options = {keyword.arg or "**": _literal(keyword.value) for keyword in keywords}
         name = options.pop("name", None)
         given = {option: value for option, value in options.items() if value is not None}
-        return Declaration(name if isinstance(name, str) else function, f"{self._label}:{at.lineno}", given)
+        declared = Declaration(name if isinstance(name, str) else function, f"{self._label}:{at.lineno}", given)
+        if isinstance(at, ast.Call):
+            return declared
+        # A decorator nearer to the function may give it another signature.
+        parameters = parameters_of(at) if decorator is at.decorator_list[-1] else None
+        path = ".".join([*Path(self._label).with_suffix("").parts, function]) if at.col_offset == 0 else ""
+        return replace(declared, parameters=parameters, path=path)
 
 
 def _literal(node: ast.expr) -> Any:

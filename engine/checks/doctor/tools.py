@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import difflib
+import os
 from collections.abc import Iterator
 from typing import Any, Literal
 
 from septum.engine.checks.doctor.declarations import COMPUTED, Declaration, Survey
+from septum.engine.checks.doctor.naming import naming_findings
 from septum.engine.config.model import Config
-from septum.engine.config.section import matches
+from septum.engine.config.section import is_pattern, matches
 from septum.engine.errors import ConfigError
 from septum.engine.ledger.envelope import Effect
 from septum.engine.operation import Operation
@@ -27,7 +28,7 @@ _ALL_WELL = {
 def tool_findings(config: Config, found: Survey) -> list[Finding]:
     declarations = [*found.declarations, *_only_configured(config, found)]
     findings = [finding for each in declarations for finding in _judge(each, config, found)]
-    findings += _misspelt(config, found)
+    findings += naming_findings(config, found)
     if declarations:
         faulted = {finding.check for finding in findings}
         findings += [Finding(check, "pass", detail) for check, detail in _ALL_WELL.items() if check not in faulted]
@@ -43,33 +44,18 @@ def tool_findings(config: Config, found: Survey) -> list[Finding]:
     return [*findings, *(Finding("tools", "unchecked", f"those of {source} were not read") for source in unread)]
 
 
-def _misspelt(config: Config, found: Survey) -> Iterator[Finding]:
-    """A name that was not found may be of a tool out of sight, so only one that is nearly a known tool's is doubted."""
-    known = {each.name for each in found.declarations} | {name for name, tool in config.tools.items() if tool.wrap}
-    named = [(name, config.where("tools", name)) for name in config.tools]
-    for guard in config.guards.all():
-        named += [(name, config.where("guards", guard.name, "tools")) for name in getattr(guard, "tools", ())]
-    for name, place in dict.fromkeys(named):
-        # Under the catalog, a tool has its module's name in front.
-        is_found = name in known or name.rpartition(".")[2] in known or "*" in name or "?" in name
-        if not is_found and (near := difflib.get_close_matches(name, sorted(known), 1, 0.75)):
-            detail = f"{place}: no tool named {name} was found, so this may apply to nothing"
-            yield Finding("tools", "warn", detail, f"Did you mean {near[0]}?")
-
-
 def _only_configured(config: Config, found: Survey) -> Iterator[Declaration]:
     declared = {each.name for each in found.declarations}
     for name, tool in config.tools.items():
-        if name not in declared and "*" not in name and "?" not in name:
+        if name not in declared and not is_pattern(name):
             # Without `wrap`, the tool is declared somewhere out of sight, such as on an MCP server.
             unseen = {} if tool.wrap else {"effect": COMPUTED}
-            yield Declaration(name, config.where("tools", name).replace(f"{config.folder}/", "", 1), unseen)
+            yield Declaration(name, config.where("tools", name).replace(f"{config.folder}{os.sep}", "", 1), unseen)
 
 
 def _judge(declared: Declaration, config: Config, found: Survey) -> Iterator[Finding]:
     title, options = f"{declared.name} ({declared.place})", declared.options
-    entries = [tool.options() for name, tool in config.tools.items() if matches(declared.name, (name,))]
-    settled = {option for entry in entries for option in entry}
+    settled = {option for entry in config.entries_for(declared.name) for option in config.tools[entry].options()}
     unknown = [
         option
         for option in _JUDGED

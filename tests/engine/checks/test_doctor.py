@@ -262,3 +262,43 @@ def test_a_rule_for_nearly_the_name_of_a_tool_warns(project):
     warned = [each for each in doctor()[1] if (each["check"], each["status"]) == ("tools", "warn")]
     assert [each["remedy"] for each in warned] == ["Did you mean burn?", "Did you mean vague?"]
     assert "septum.yaml:5: no tool named vage" in warned[1]["detail"]
+
+
+NAMED = """
+import septum
+@septum.tool(effect="non_idempotent_mutate", key="order_id")
+def refund(order_id, cents): ...
+@septum.tool(effect="read")
+def loose(**given): ...
+def mail(to): ...
+"""
+
+
+@pytest.mark.parametrize(
+    ("config", "status", "words"),
+    [
+        ("guards: {destructive_confirm: {argument: cent, over: 1, tools: 'ref*'}}", "warn", "Did you mean cents?"),
+        ("guards: {bounds: {tools: refund, paths: {file.name: .}}}", "warn", "They take order_id, cents."),
+        (
+            "tools: {mail: {wrap: shop.mail}}\nguards: {entity_guard: {tools: mail, emails: rcpt, allow: a.test}}",
+            "warn",
+            "'rcpt'",
+        ),
+        ("tools: {refund: {key: orderid}}", "fail", "refund has no argument 'orderid'"),
+        ("tools: {refund: {wrap: shop.refund}}", "fail", "shop.refund is a tool already"),
+        ("guards: {destructive_confirm: {argument: cents, over: 1, tools: refund}}", None, ""),
+        ("guards: {destructive_confirm: {argument: anything, over: 1, tools: loose}}", None, ""),
+        ("guards: {destructive_confirm: {argument: usd, over: 1, tools: [refund, upstream.pay]}}", None, ""),
+        (
+            "tools: {mail: {wrap: shop.mail}}\nguards: {entity_guard: {tools: mail, emails: to, allow: a.test}}",
+            None,
+            "",
+        ),
+    ],
+)
+def test_the_arguments_that_the_file_names_are_held_against_the_tools(project, config, status, words):
+    (project / "shop.py").write_text(NAMED)
+    (project / "septum.yaml").write_text(config)
+    found = [each for each in doctor()[1] if each["check"] == "tools" and each["status"] in ("warn", "fail")]
+    assert [each["status"] for each in found] == ([status] if status else [])
+    assert all(words in f"{each['detail']} {each['remedy']}" for each in found)
