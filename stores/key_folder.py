@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import secrets
+import time
 from pathlib import Path
 
 from septum.stores.errors import KeyUnavailable
@@ -53,7 +54,7 @@ def write_private(target: Path, content: bytes) -> None:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(target)
+        _replace(draft, target)
     finally:
         draft.unlink(missing_ok=True)
     with contextlib.suppress(OSError):  # Windows cannot open a folder, and needs no such step.
@@ -62,3 +63,12 @@ def write_private(target: Path, content: bytes) -> None:
             os.fsync(folder)
         finally:
             os.close(folder)
+
+
+def _replace(draft: Path, target: Path) -> None:
+    """Windows refuses while another process is reading the target, which takes only a moment."""
+    for _ in range(20 if os.name == "nt" else 0):
+        with contextlib.suppress(PermissionError):
+            return os.replace(draft, target)
+        time.sleep(0.01)
+    os.replace(draft, target)

@@ -34,6 +34,11 @@ class Agents:
         entries = [entry async for entry in self._store.walk(Page(AGENT, state=ALIVE))]
         return [agent for agent in await self._observed(entries) if agent.is_alive]
 
+    async def require_none_alive(self, name: str) -> None:
+        for agent in await self.alive():
+            if agent.name == name:
+                raise _already_alive(agent)
+
     async def get(self, wanted: str) -> Agent:
         """By id, name, run or the start of an id. Of several with one name, the one alive, or else the latest."""
         if wanted.isascii() and wanted.isalnum() and (entry := await self._store.get(Ref(AGENT, wanted))):
@@ -63,7 +68,7 @@ class Agents:
         if wish is Wish.STOP and not agent.is_alive:
             raise Refused(f"{agent.name} has already ended ({agent.state}).", code="agent_ended")
         if wish is Wish.START and agent.is_alive:
-            raise Refused(f"{agent.name} is already {agent.state}.", code="agent_alive")
+            raise _already_alive(agent)
         if not await self.is_attended(agent):
             raise Refused(
                 f"The process that supervised {agent.name} is gone, and a stored command is never started. "
@@ -119,6 +124,10 @@ class Agents:
                         agent = agent.but(state=AgentState.LOST, pid=None, note="its supervisor is gone")
                 agents.append(agent)
         return agents
+
+
+def _already_alive(agent: Agent) -> Refused:
+    return Refused(f"{agent.name} is already {agent.state}.", code="agent_alive")
 
 
 def _end(agent: Agent) -> float:

@@ -8,6 +8,7 @@ import contextlib
 import math
 import os
 import select
+import shutil
 import signal
 import subprocess
 import threading
@@ -15,21 +16,14 @@ import time
 from collections.abc import Callable, Mapping
 from typing import IO
 
-import psutil
-
 from septum.engine.errors import ConfigError
 from septum.engine.supervisor.logs import Stream
+from septum.engine.supervisor.members import Members
 from septum.engine.supervisor.spec import AgentSpec
 from septum.stores import bridge
 
-_HAS_GROUPS = hasattr(os, "killpg")
 _POLL = 0.02
 _IDLE_POLLS = 25
-
-# Its input closes only when the supervisor dies, even by SIGKILL. It then ends the group as the supervisor would have.
-_LIFELINE = """read -r _; kill -s TERM -- "-$1" || exit; left=$2
-while [ "$left" -gt 0 ]; do sleep 1; kill -s 0 -- "-$1" || exit; left=$((left - 1)); done; kill -s KILL -- "-$1"
-"""
 
 
 class _Pump:
@@ -74,7 +68,7 @@ class ProcessGroup:
         self._kill_at = math.inf
         self._process = process = _spawn(spec, environment, None if passthrough else subprocess.DEVNULL)
         self.pid = process.pid
-        self._lifeline = _lifeline(process.pid, spec.grace)
+        self._members = Members(process.pid, spec.grace)
         assert process.stdout is not None
         assert process.stderr is not None
         self._pumps = [
@@ -93,60 +87,36 @@ class ProcessGroup:
         """Ask every process to end, and kill those that have not within the grace."""
         if self._killer is None and not self._is_over:
             self._killer = asyncio.get_running_loop().call_later(self._grace, self.kill)
-            self._signal(signal_number)
-            if _HAS_GROUPS:
-                self._signal(signal.SIGCONT)
+            self._members.ask_to_end(signal_number)
 
     def kill(self) -> None:
         self._kill_at = min(self._kill_at, time.monotonic())
-        self._signal(getattr(signal, "SIGKILL", signal.SIGTERM))
+        if not self._is_over:
+            self._members.kill()
 
     async def close(self) -> None:
         """End what the leader left behind, and collect the last of the output."""
         self.end()
-        while self._has_members() and time.monotonic() < self._kill_at + 2:
+        while self._members.any_alive() and time.monotonic() < self._kill_at + 2:
             await asyncio.sleep(_POLL)
         self._is_over = True
         if self._killer is not None:
             self._killer.cancel()
-        if self._lifeline is not None:
-            self._lifeline.kill()
-            self._lifeline.communicate()
+        self._members.release()
         await asyncio.gather(*(pump.drain() for pump in self._pumps))
-
-    def _signal(self, number: int) -> None:
-        if self._is_over:
-            return
-        with contextlib.suppress(ProcessLookupError, PermissionError, psutil.Error):
-            if _HAS_GROUPS:
-                os.killpg(self.pid, number)
-            elif self._process.returncode is None:
-                leader = psutil.Process(self.pid)
-                for process in [*leader.children(recursive=True), leader]:
-                    process.terminate()
-
-    def _has_members(self) -> bool:
-        if not _HAS_GROUPS:
-            return self._process.returncode is None
-        try:
-            os.killpg(self.pid, 0)
-        except OSError:
-            return False
-        # In a container with no init, orphans stay as zombies for ever.
-        for pid in psutil.pids():
-            with contextlib.suppress(OSError, psutil.Error):
-                if os.getpgid(pid) == self.pid and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE:
-                    return True
-        return False
 
 
 def _spawn(spec: AgentSpec, environment: Mapping[str, str], stdin: int | None) -> subprocess.Popen[bytes]:
     program, pipe = spec.command[0], subprocess.PIPE
     if spec.cwd is not None and not spec.cwd.is_dir():
         raise ConfigError(f"Cannot start {program} in {spec.cwd}: there is no such folder.", code="cannot_start")
+    command = list(spec.command)
+    if os.name == "nt" and not os.path.dirname(program):
+        # Windows itself would not know that `npx` is `npx.cmd`, and looks beside our Python before it looks on PATH.
+        command[0] = shutil.which(program, path=environment.get("PATH")) or program
     try:
         return subprocess.Popen(
-            spec.command, cwd=spec.cwd, env=environment, stdin=stdin, stdout=pipe, stderr=pipe, start_new_session=True
+            command, cwd=spec.cwd, env=environment, stdin=stdin, stdout=pipe, stderr=pipe, start_new_session=True
         )
     except (OSError, ValueError) as error:
         cause = "command not found" if isinstance(error, FileNotFoundError) else getattr(error, "strerror", error)
@@ -157,18 +127,3 @@ def _spawn(spec: AgentSpec, environment: Mapping[str, str], stdin: int | None) -
         else:
             step = "Check its name, its permissions and PATH."
         raise ConfigError(f"Cannot start {program}: {cause}. {step}", code="cannot_start") from None
-
-
-def _lifeline(group: int, grace: float) -> subprocess.Popen[bytes] | None:
-    command, nowhere = ["/bin/sh", "-c", _LIFELINE, "septum-lifeline", str(group), f"{grace:.0f}"], subprocess.DEVNULL
-    try:
-        return subprocess.Popen(
-            command,
-            env={"PATH": os.environ.get("PATH", "") + os.pathsep + os.defpath},
-            stdin=subprocess.PIPE,
-            stdout=nowhere,
-            stderr=nowhere,
-            start_new_session=True,
-        )
-    except OSError:
-        return None

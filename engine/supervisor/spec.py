@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import os
-import shlex
 from pathlib import Path, PurePath
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
+from septum.engine.config.commands import words_of
 from septum.stores.errors import ConfigError
 
 _INTERPRETERS = ("python", "pypy", "node", "bash", "sh", "deno", "bun", "ruby")
@@ -35,7 +34,7 @@ class AgentSpec(BaseModel):
     @field_validator("command", mode="before")
     @classmethod
     def _split(cls, command: Any) -> Any:
-        return shlex.split(command, posix=os.name == "posix") if isinstance(command, str) else command
+        return words_of(command) if isinstance(command, str) else command
 
     @field_validator("command")
     @classmethod

@@ -12,6 +12,7 @@ from septum.engine.config.startup.septum_wrapping import ended_unmatched
 from septum.engine.desk.desk import Desk
 from septum.engine.engine import Engine
 from septum.engine.errors import Refused
+from septum.engine.ledger.claim import State
 from septum.engine.stored import storable
 from septum.engine.supervisor.agent import Agent, AgentState
 from septum.engine.supervisor.guarding import success_of, was_ended
@@ -57,6 +58,7 @@ class Supervised:
         self._saving = asyncio.Lock()
         self._interrupted = asyncio.Event()
         self._restart_wanted = False
+        self._doubts_told: set[str] = set()
         self._group = self._launch(restarts=0)
         self._life = asyncio.create_task(self._live())
 
@@ -166,6 +168,7 @@ class Supervised:
         await self._sweep()  # The writes may have been those of its children.
         status, note = code if code >= 0 else 128 - code, _exit_in_words(code)
         self._log.add("septum", f"{self.agent.name}: {note}\n")
+        await self._tell_of_doubts()
         if status == 0 and not self._interrupted.is_set():
             success = await success_of(self._engine, self.agent.run)
             if success.remark:
@@ -175,6 +178,13 @@ class Supervised:
         await self.stop_if_ended()
         self._change(pid=None, status=status, note=note)
         return status
+
+    async def _tell_of_doubts(self) -> None:
+        with contextlib.suppress(Refused):
+            for row in reversed(await self._desk.claims.page(State.AMBIGUOUS)):
+                if row.value and row.value.origin.run == self.agent.run and row.id not in self._doubts_told:
+                    self._doubts_told.add(row.id)
+                    self._say(f"{row.value.tool} may or may not have happened. See `septum claims show {row.id[:12]}`.")
 
     async def _back_off(self, failures: int) -> None:
         delay = backoff(failures)

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from septum.engine.engine import Engine
     from septum.engine.supervisor.supervised import Supervised
 
+# Into a pipe, Python would hold its output back and lose it to a kill, and on Windows would not write UTF-8.
+_FOR_A_PIPE = {"PYTHONUNBUFFERED": "1"} | ({"PYTHONIOENCODING": "utf-8"} if os.name == "nt" else {})
 _UPKEEP = 0.2
 _TURNS_BETWEEN_GUARD_CHECKS = 5
 
@@ -42,8 +44,12 @@ class Supervisor:
         self._is_leaving = False
 
     @property
+    def started(self) -> list[Agent]:
+        return [supervised.agent for supervised in self._agents.values()]
+
+    @property
     def alive(self) -> list[Agent]:
-        return [supervised.agent for supervised in self._agents.values() if supervised.agent.is_alive]
+        return [agent for agent in self.started if agent.is_alive]
 
     async def start(self, spec: AgentSpec, name: str | None = None) -> Agent:
         from septum.engine.supervisor.supervised import Supervised
@@ -124,8 +130,7 @@ class Supervisor:
         from septum.engine.config.wrapping import wrapping_environment
 
         own = {**spec.env, "SEPTUM_RUN_ID": run, "SEPTUM_AGENT": name}
-        # Into a pipe, Python would hold its output back, and lose it to a kill.
-        environment = {"PYTHONUNBUFFERED": "1", **child_environment(self._engine.settings, own)}
+        environment = {**_FOR_A_PIPE, **child_environment(self._engine.settings, own)}
         return environment | wrapping_environment(load_config(), spec.command, environment)
 
     async def _announce(self) -> None:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 
 from septum.engine.engine import Engine
 from septum.engine.guards.desk import GuardDesk, RunGuards
@@ -24,6 +24,8 @@ class Standing:
     agent: Agent | None = None
     pause: Hold | None = None
     guards: RunGuards | None = None
+    requests: int = 0
+    """How many of its calls wait for approval."""
 
     @property
     def id(self) -> str:
@@ -48,21 +50,36 @@ class Standing:
         return "idle" if self.run is None else "paused" if self.pause else "outside"
 
 
-async def survey(engine: Engine, configured: Iterable[str] = ()) -> list[Standing]:
-    """Those that a guard holds come first, then the living agents."""
+async def survey(
+    engine: Engine, configured: Iterable[str] = (), asking: Mapping[str, int] | None = None
+) -> list[Standing]:
+    """Those that a guard holds come first, then the living agents. `asking` is the requests of each run."""
     desk, guards = await engine.desk(), GuardDesk(await engine.open())
     agents = await Agents(engine.store).all()
+    requests = await desk.approvals.waiting_by_run() if asking is None else asking
     pauses = {hold.run: hold for hold in await desk.holds.all() if not hold.is_rollback}
     guarded = {found.run: found for found in await guards.runs(limit=_GUARDED_RUNS)}
     for run in [*(stop.run for stop in await guards.stops()), *(agent.run for agent in agents if agent.is_alive)]:
         guarded[run] = guarded.get(run) or await guards.of_run(run)
 
     def of(name: str, run: str, agent: Agent | None) -> Standing:
-        return Standing(name, run, agent, pauses.get(run) or pauses.get(None), guarded.get(run))
+        return Standing(name, run, agent, pauses.get(run) or pauses.get(None), guarded.get(run), requests.get(run, 0))
 
     supervised, named = {agent.run for agent in agents}, {agent.name for agent in agents}
-    outside = [run for run in dict.fromkeys([*pauses, *guarded]) if run is not None and run not in supervised]
+    outside = [
+        run for run in dict.fromkeys([*pauses, *guarded, *requests]) if run is not None and run not in supervised
+    ]
     standings = [of(agent.name, agent.run, agent) for agent in agents]
     standings += [Standing(name) for name in configured if name not in named]
     standings += [of(run, run, None) for run in outside]
     return sorted(standings, key=lambda standing: not standing.is_held)
+
+
+async def standing_of(engine: Engine, which: str, configured: Iterable[str] = ()) -> Standing:
+    """By its run, its name or the start of its id, with its guards."""
+    standings = await survey(engine, configured)
+    found = next((each for each in standings if which == each.run or (which == each.name and not each.agent)), None)
+    if found is None:
+        agent = await Agents(engine.store).get(which)
+        found = next((each for each in standings if each.id == agent.id), Standing(agent.name, agent.run, agent))
+    return replace(found, guards=await GuardDesk(await engine.open()).of_run(found.run)) if found.run else found

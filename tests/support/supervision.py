@@ -6,12 +6,21 @@ import subprocess
 import sys
 
 import psutil
+import pytest
 
 from septum.engine.supervisor.agents import Agents
 from septum.engine.supervisor.spec import AgentSpec
+from septum.engine.supervisor.supervisor import Supervisor
 from tests.support.waiting import PATIENCE, eventually
 
 SEPTUM = [sys.executable, "-m", "septum"]
+
+
+@pytest.fixture
+async def supervisor(engine, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    async with Supervisor(engine) as opened:
+        yield opened
 
 
 def shell(script, **options):

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-import subprocess
 import sys
-import tempfile
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Annotated
 
 import typer
@@ -14,16 +12,13 @@ import typer
 from septum.console.cli import access, output
 from septum.console.describe import agents as describe
 from septum.console.describe import runs
-from septum.engine.engine import Engine
 from septum.engine.errors import ConfigError, Refused
-from septum.engine.guards.desk import GuardDesk
 from septum.engine.supervisor import logs
-from septum.engine.supervisor.agent import Agent, AgentState, Wish
+from septum.engine.supervisor.agent import AgentState, Wish
 from septum.engine.supervisor.agents import Agents
-from septum.engine.supervisor.configured import configured_agent, configured_agents
-from septum.engine.supervisor.environment import child_environment
-from septum.engine.supervisor.survey import Standing, survey
-from septum.stores.errors import ReadOnly
+from septum.engine.supervisor.background import start_in_background
+from septum.engine.supervisor.configured import configured_agents
+from septum.engine.supervisor.survey import standing_of, survey
 
 app = typer.Typer()
 
@@ -52,7 +47,7 @@ async def list_agents() -> None:
 async def show(which: Which) -> None:
     """Show an agent or a run: its state, guard stop, budget and checklist."""
     async with access.open_engine() as engine:
-        run = await _standing(engine, which)
+        run = await standing_of(engine, which, configured_agents())
         if output.wants_json():
             output.print_json(runs.as_json(run))
         else:
@@ -94,18 +89,7 @@ async def show_logs(
 async def start(name: Annotated[str, typer.Argument(help="An agent of septum.yaml.")]) -> None:
     """Start an agent of septum.yaml in the background, as a new run."""
     async with access.open_engine() as engine:
-        if engine.read_only:
-            raise ReadOnly("Septum was started read-only, so it starts nothing.")
-        agents = Agents(engine.store)
-        before = [agent for agent in await agents.all() if agent.name == name]
-        if before and before[0].is_alive:
-            raise Refused(f"{name} is already {before[0].state}.", code="agent_alive")
-        if name not in configured_agents() and before:
-            await agents.ask(before[0], Wish.START)
-            agent = await agents.get(name)
-        else:
-            configured_agent(name)
-            agent = await _start_in_background(engine, name, {agent.id for agent in before})
+        agent = await start_in_background(engine, name)
     output.report(describe.as_json(agent), f"Started {name} as run {agent.run}. See `septum agents logs {agent.id}`.")
 
 
@@ -131,36 +115,3 @@ async def restart(which: Which) -> None:
     if agent.restarts == before.restarts:
         raise Refused(f"{agent.name} was not restarted: {agent.note}")
     output.report(describe.as_json(agent), f"Restarted {agent.name}, still as run {agent.run}.")
-
-
-async def _standing(engine: Engine, which: str) -> Standing:
-    standings = await survey(engine, configured_agents())
-    if (
-        found := next((run for run in standings if which == run.run or (which == run.name and not run.agent)), None)
-    ) is None:
-        agent = await Agents(engine.store).get(which)
-        found = next((run for run in standings if run.id == agent.id), Standing(agent.name, agent.run, agent))
-    return replace(found, guards=await GuardDesk(await engine.open()).of_run(found.run)) if found.run else found
-
-
-async def _start_in_background(engine: Engine, name: str, known: set[str]) -> Agent:
-    """A supervisor of its own, which reads the command from septum.yaml and outlives this process."""
-    agents, nowhere = Agents(engine.store), subprocess.DEVNULL
-    with tempfile.TemporaryFile() as complaints:
-        process = subprocess.Popen(
-            [sys.executable, "-m", "septum", "run", "--quiet", f"--agent={name}"],
-            env=child_environment(engine.settings),
-            stdin=nowhere,
-            stdout=nowhere,
-            stderr=complaints,
-            start_new_session=True,
-        )
-        while True:
-            has_ended = process.poll() is not None
-            if new := [agent for agent in await agents.all() if agent.name == name and agent.id not in known]:
-                return new[0]
-            if has_ended:
-                complaints.seek(0)
-                said = complaints.read().decode(errors="replace").strip().removeprefix("septum: ")
-                raise (ConfigError if process.returncode == 2 else Refused)(said or f"{name} did not start.")
-            await asyncio.sleep(_POLL)

@@ -13,7 +13,7 @@ from septum.engine.guards.completion import Completion
 from septum.engine.ledger.owner import Process
 from septum.engine.settings import LOGIN_VARIABLES
 from septum.engine.supervisor import agents as agents_module
-from septum.engine.supervisor import logs
+from septum.engine.supervisor import logs, members, process_group
 from septum.engine.supervisor.agent import SUPERVISOR, Agent, AgentState, Presence, Wish
 from septum.engine.supervisor.agents import Agents
 from septum.engine.supervisor.spec import AgentSpec
@@ -23,13 +23,6 @@ from septum.stores.contract import Put, Ref
 from septum.stores.errors import ReadOnly, StoreUnavailable
 from tests.support.supervision import is_gone, output_of, shell
 from tests.support.waiting import eventually
-
-
-@pytest.fixture
-async def supervisor(engine, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    async with Supervisor(engine) as opened:
-        yield opened
 
 
 @pytest.fixture
@@ -258,3 +251,22 @@ async def test_a_wrap_path_that_matches_nothing_is_not_restarted(
     assert await supervisor.wait(agent.id) == 2
     ended = await agents.get(agent.id)
     assert (ended.state, ended.restarts) == (AgentState.FAILED, restarts)
+
+
+async def test_a_write_that_a_death_left_in_doubt_is_named_once(supervisor, agents, desk):
+    script = "import os, septum; septum.tool(lambda: os._exit(9), name='refund')()"
+    agent = await supervisor.start(AgentSpec(command=(sys.executable, "-c", script), env={"SEPTUM_WAIT": "0"}))
+    await supervisor.wait(agent.id)
+    await agents.ask(await agents.get(agent.id), Wish.RESTART)
+    await supervisor.wait(agent.id)
+    [claim] = await desk.claims.page()
+    told = [line.text for line in await agents.logs(agent) if "claims show" in line.text]
+    assert told == [f"refund may or may not have happened. See `septum claims show {claim.id[:12]}`."]
+
+
+async def test_without_process_groups_an_agents_descendants_are_ended_too(supervisor, store, monkeypatch):
+    monkeypatch.setattr(process_group, "Members", members.Descendants)
+    agent = await supervisor.start(shell("sleep 600 & echo $!; wait"))
+    [child] = await output_of(store, agent, 1)
+    await supervisor.stop_all()
+    assert is_gone(agent.pid) and is_gone(child)

@@ -120,5 +120,5 @@ async def test_on_a_terminal_the_console_opens_and_quitting_asks_and_then_stops_
     await terminal.sees("Cancel")
     assert not is_gone(pid)
     terminal.type("y")
-    await terminal.sees("status 0")
+    await terminal.sees("status 0", "dozing off", "napper stopped", "septum agents logs")
     assert is_gone(pid)

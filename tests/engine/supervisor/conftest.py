@@ -1,0 +1,1 @@
+from tests.support.supervision import supervisor  # noqa: F401
