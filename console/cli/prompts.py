@@ -7,9 +7,14 @@ import getpass
 import signal
 import sys
 from collections.abc import Iterator
+from typing import Annotated
+
+import typer
 
 from septum.console.text import visible
 from septum.stores.errors import Refused
+
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 
 
 def has_terminal() -> bool:

@@ -2,15 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import count
+from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING
 
-from rich.console import Console, ConsoleOptions
-from rich.segment import Segment
-from rich.style import Style
-from rich.text import Text
 from textual import events
 from textual.app import ComposeResult
 from textual.containers import Horizontal
@@ -21,8 +15,8 @@ from septum.console.actions import action
 from septum.console.describe import exchanges
 from septum.console.text import counted
 from septum.console.tones import Tone, toned
-from septum.console.views._reader.page import Page, link
-from septum.console.views._reader.prose import Prose
+from septum.console.views._conversation import add_exchanges, add_welcome
+from septum.console.views._reader.page import Page
 from septum.console.views.library.sheets import skill_key
 from septum.console.widgets.detail import Detail
 from septum.console.widgets.dialog import Field
@@ -41,17 +35,6 @@ if TYPE_CHECKING:
 
 _SHOWN = 30
 _IDLE_PROMPT = "Press i to ask a question, or for a change"
-
-
-@dataclass(frozen=True)
-class _Said:
-    """The model's own words, behind a bar, so that they cannot pass for a source or a change that code has checked."""
-
-    text: str
-
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Segment]:
-        for line in Sheet().add(Prose(self.text)).lines(console, options.max_width - 2):
-            yield from (Segment("▎ ", Style.parse(Tone.ACCENT)), *line, Segment.line())
 
 
 def _is_reading(view: Chat) -> bool:
@@ -107,6 +90,12 @@ class Chat(View):
         if (commits := (await conversation.holdings.bundle.vault.state()).head.commits) != self._commits:
             self.history, self._commits = await conversation.history(_SHOWN), commits
             self._draw()
+
+    async def reveal(self, key: str) -> None:
+        await self.reload()
+        if all(exchange.id != key for exchange in self.history):
+            self.context.say("Those changes are held for another user, who alone can read them.", Tone.WARN)
+        self.page.jump(to_end=True)
 
     @action("chat.write", "i enter", "Ask", when=_is_reading)
     def start_typing(self) -> None:
@@ -242,18 +231,12 @@ class Chat(View):
     def _draw(self) -> None:
         if not self.is_attached:
             return
-        endpoint, sheet, links = self._conversation and self._conversation.endpoint, Sheet(), count()
+        endpoint, sheet = self._conversation and self._conversation.endpoint, Sheet()
         if self._misconfigured:
             sheet.text(self._misconfigured, Tone.BAD)
         if not self.history and not self._unsaved and self.asked is None:
-            _welcome(sheet, has_model=endpoint is not None)
-        for exchange in (*self.history, *self._unsaved):
-            exchanges.opening(sheet, exchanges.request(exchange), exchange.steps)
-            if exchange.answer:
-                sheet.add(_Said(exchange.answer))
-            exchanges.outcome(sheet, exchange, lambda address: link(address, address, nth=next(links)))
-            if exchange.changes is Changes.HELD:
-                sheet.text("  It removes text, so it waits for you: a to accept, d to reject.", Tone.WARN)
+            add_welcome(sheet, has_model=endpoint is not None)
+        add_exchanges(sheet, [*self.history, *self._unsaved])
         if self.asked is not None:
             exchanges.opening(sheet, self.asked, self._progress[0]).text(f"  … {self._progress[1]}", Tone.INFO)
         self.page.show(sheet, key="chat", tail=True)
@@ -264,13 +247,3 @@ class Chat(View):
         self.held.show(exchanges.differences(Sheet(), edits), title="Held for you")
         self.set_class(bool(held), "-holding")
         self.context.app.chrome.draw()
-
-
-def _welcome(sheet: Sheet, *, has_model: bool) -> None:
-    sheet.text("Ask about your memory and your books. The conversation is sealed in your vault.").gap()
-    if has_model:
-        sheet.text("Each source in an answer is checked, and a change that removes text waits for you.", Tone.MUTED)
-        return
-    sheet.text("No model is configured, so a question gets search results. To add one, put this in septum.yaml:")
-    sheet.gap().text(Text("  model:\n    name: llama3.2\n    url: http://127.0.0.1:11434/v1", Tone.GOOD)).gap()
-    sheet.text("Or set SEPTUM_MODEL and SEPTUM_MODEL_URL. An API key goes in SEPTUM_MODEL_KEY.", Tone.MUTED)

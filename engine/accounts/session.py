@@ -107,6 +107,13 @@ class Session:
         return self.retired_master_keys[0] if self.rekeying else None
 
     @property
+    def caution(self) -> str | None:
+        """What to tell someone who opens their memory."""
+        if not self.provisional:
+            return None
+        return f"The admin who chose {self.user}'s password can open this memory. Run `septum users passwd` first."
+
+    @property
     def can_decide(self) -> bool:
         return self.signing_key is not None and self.role.covers(Role.OPERATOR)
 

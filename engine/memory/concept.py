@@ -78,6 +78,7 @@ class Concept:
     fields: dict[str, Any] = field(repr=False)
     is_concept: bool
     problem: str | None = None
+    over_limit: str | None = None
     unvouched: bool = False
     """Its frontmatter claims a person's review on an agent's word alone, so that claim is not counted."""
 
@@ -89,7 +90,9 @@ class Concept:
             return cls(path, version, data, "", "", {}, False, error.message if is_markdown(path) else None)
         parsed = frontmatter.parse(text, limits) if is_markdown(path) else frontmatter.Parsed({}, text)
         body = parsed.body.lstrip("\n")
-        return cls(path, version, data, text, body, parsed.fields, is_concept_path(path), parsed.problem)
+        return cls(
+            path, version, data, text, body, parsed.fields, is_concept_path(path), parsed.problem, parsed.over_limit
+        )
 
     @property
     def is_text(self) -> bool:

@@ -44,6 +44,7 @@ class Digested:
     document: Document | None
     """None unless the file is a concept."""
     claims_review: bool
+    over_limit: str | None
 
 
 def digested(path: str, data: bytes, limits: Limits, *, executable: bool = False) -> Digested:
@@ -53,7 +54,18 @@ def digested(path: str, data: bytes, limits: Limits, *, executable: bool = False
     title = concept.title
     document = _document(concept, title, found) if concept.is_concept else None
     claims_review = concept.trust is Trust.HUMAN_REVIEWED
-    return Digested(path, data, files.digest(data), title, concept.type, executable, facts, document, claims_review)
+    return Digested(
+        path,
+        data,
+        files.digest(data),
+        title,
+        concept.type,
+        executable,
+        facts,
+        document,
+        claims_review,
+        concept.over_limit,
+    )
 
 
 def name_label(name: str) -> str:

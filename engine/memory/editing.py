@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
+import secrets
 
 from septum.engine.errors import InvalidArguments, Stale
 from septum.engine.memory import claims, files, graph, mending, stamps
@@ -39,6 +40,16 @@ async def verify(recorder: Recorder, path: str, version: int | None) -> Saved:
     return await recorder.put_bytes(concept.path, _encoded(text, concept), Action.VERIFY)
 
 
+async def keep_beside(recorder: Recorder, path: str, text: str, why: str) -> Saved:
+    stem, ending = posixpath.splitext(path)
+    if frontmatter.parse(text, recorder.limits).over_limit:
+        ending = ".txt"  # Which is not parsed.
+    for mark in (why, f"{why}-{secrets.token_hex(3)}"):
+        if not await files.find(recorder.draft, beside := f"{stem}-{mark}{ending}"):
+            break
+    return await _write(recorder, Write(beside, text, 0))
+
+
 async def move(recorder: Recorder, path: str, to: str) -> Saved:
     """Rename a file, and keep the Markdown links to it and from it pointing where they did."""
     draft = recorder.draft
@@ -64,7 +75,7 @@ async def move(recorder: Recorder, path: str, to: str) -> Saved:
 
 
 async def _add(recorder: Recorder, add: Add) -> Saved:
-    given = _proposed(recorder, ".md", add.text)  # With no name, it has a title only if its text gives one.
+    given = _proposed(recorder, ".md", add.text, None)  # With no name, it has a title only if its text gives one.
     title = " ".join((add.title or "").split()) or given.title
     if not title and not given.body.strip():
         raise InvalidArguments("There is nothing to remember: the text is empty.")
@@ -99,7 +110,7 @@ async def _write(recorder: Recorder, write: Write) -> Saved:
         await _require_room(recorder, path)
     _require_version(path, info, write.version)
     before = await files.load(recorder.draft, info, recorder.limits) if info else None
-    proposed = _proposed(recorder, path, write.text)
+    proposed = _proposed(recorder, path, write.text, before)
     if before is not None and before.is_text and proposed.text == before.text:
         return Saved(path, before.version, changed=False)
     text = proposed.text
@@ -108,13 +119,16 @@ async def _write(recorder: Recorder, write: Write) -> Saved:
     return await recorder.put_bytes(path, _encoded(text, before), Action.EDIT if before else Action.ADD)
 
 
-def _proposed(recorder: Recorder, path: str, text: str) -> Concept:
+def _proposed(recorder: Recorder, path: str, text: str, before: Concept | None) -> Concept:
     if not isinstance(text, str):
         raise InvalidArguments(f"A concept is text, and this is a {type(text).__name__}.")
     recorder.limits.enforce("concept_bytes", len(text), "The text")
     if re.search("[\0\ud800-\udfff]", text):
         raise InvalidArguments("The text holds a zero byte or half of a character. Remove it and try again.")
-    return Concept.read(path, 0, with_plain_newlines(text).encode(), recorder.limits)
+    proposed = Concept.read(path, 0, with_plain_newlines(text).encode(), recorder.limits)
+    if proposed.over_limit and not (before and before.over_limit):
+        raise recorder.limits.exceeded(proposed.over_limit, "The frontmatter")
+    return proposed
 
 
 def _encoded(text: str, before: Concept | None) -> bytes:

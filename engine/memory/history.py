@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import difflib
 from typing import Any
 
 from septum.engine.errors import NotFound
 from septum.engine.memory import files
 from septum.engine.memory.concept import Concept
 from septum.engine.memory.files import FILES
+from septum.engine.memory.formats.differences import hunks
 from septum.engine.memory.model import Action, Revision, RunSummary
 from septum.stores.vault.snapshot import Draft, Snapshot
 from septum.stores.vault.space import Space
@@ -16,6 +16,7 @@ from septum.stores.vault.space import Space
 HISTORY = Space("concepts.history")
 """Its files are the bytes of past revisions. The present one is stored only as the file itself."""
 
+TOUCHED, RECENT = "touched\t", "recent\t"
 _LAST_COMMIT = 10**12
 
 
@@ -27,38 +28,46 @@ def revision_key(path: str, version: int) -> str:
     return f"revision\t{past_file(path, version)}"
 
 
+def revisions_prefix(path: str | None) -> str:
+    return f"revision\t{path}\t" if path else "revision\t"
+
+
+def run_key(run: str) -> str:
+    return f"run\t{run}"
+
+
 def removal_key(path: str) -> str:
     return f"removed\t{path}"
 
 
 def touched_key(run: str, path: str) -> str:
-    return f"touched\t{files.digest(run.encode('utf-8', 'surrogatepass'))[:16]}\t{path}"
+    return f"{TOUCHED}{files.digest(run.encode('utf-8', 'surrogatepass'))[:16]}\t{path}"
 
 
 async def note_run(draft: Draft, run: str, actor: str, now: float, changes: int) -> None:
     """Keep the run's summary, under a key that sorts the run with the latest change first."""
     started, before = now, 0
-    if key := await HISTORY.get(draft, f"run\t{run}"):
+    if key := await HISTORY.get(draft, run_key(run)):
         _, actor, started, _, before = await HISTORY.get(draft, key) or (run, actor, now, now, 0)
         HISTORY.remove(draft, key)
-    key = f"recent\t{_LAST_COMMIT - draft.commit_number:012}\t{run}"
-    HISTORY.put(draft, f"run\t{run}", key)
+    key = f"{RECENT}{_LAST_COMMIT - draft.commit_number:012}\t{run}"
+    HISTORY.put(draft, run_key(run), key)
     HISTORY.put(draft, key, [run, actor, started, now, before + changes])
 
 
 async def runs(view: Snapshot, limit: int) -> list[RunSummary]:
-    return [RunSummary(*row) for _, row in await HISTORY.rows(view, "recent\t", limit=limit)]
+    return [RunSummary(*row) for _, row in await HISTORY.rows(view, RECENT, limit=limit)]
 
 
 async def run_meant(view: Snapshot, run: str) -> str:
     """A run or a set of changes by its id, or a run by the start of its id."""
     if await HISTORY.rows(view, touched_key(run, ""), limit=1):
         return run
-    found = await HISTORY.rows(view, f"run\t{run}", limit=2) if run else []
+    found = await HISTORY.rows(view, run_key(run), limit=2) if run else []
     if len(found) != 1:
         which = "More than one run that starts with" if found else "No run"
         raise NotFound(f"{which} {run!r} has changed this bundle. `septum memory runs` lists those that have.")
-    return found[0][0].removeprefix("run\t")
+    return found[0][0].removeprefix(run_key(""))
 
 
 async def path_meant(view: Snapshot, path: str) -> str:
@@ -72,13 +81,12 @@ async def path_meant(view: Snapshot, path: str) -> str:
 
 
 async def revisions(view: Snapshot, path: str) -> list[Revision]:
-    rows = await HISTORY.rows(view, f"revision\t{path}\t")
-    return [_revision(path, int(key.rpartition("\t")[2]), row) for key, row in reversed(rows)]
+    return [revision_in(key, row) for key, row in reversed(await HISTORY.rows(view, revisions_prefix(path)))]
 
 
 async def revision(view: Snapshot, path: str, version: int) -> Revision | None:
-    row = await HISTORY.get(view, revision_key(path, version))
-    return _revision(path, version, row) if row else None
+    row = await HISTORY.get(view, key := revision_key(path, version))
+    return revision_in(key, row) if row else None
 
 
 async def content(view: Snapshot, path: str, version: int) -> bytes | None:
@@ -96,11 +104,12 @@ async def content(view: Snapshot, path: str, version: int) -> bytes | None:
 def difference(old: Concept, new: Concept) -> str:
     if not (old.is_text and new.is_text):
         return "" if old.data == new.data else f"{old.path} is not text, and differs.\n"
-    old_name, new_name = (f"{side.path} (version {side.version})" for side in (old, new))
-    before, after = (side.text.removesuffix("\n").split("\n") if side.text else [] for side in (old, new))
-    return "".join(f"{line}\n" for line in difflib.unified_diff(before, after, old_name, new_name, lineterm=""))
+    names = [f"{mark} {side.path} (version {side.version})" for mark, side in (("---", old), ("+++", new))]
+    lines = hunks(old.text, new.text)
+    return "".join(f"{line}\n" for line in (*names, *lines)) if lines else ""
 
 
-def _revision(path: str, version: int, row: list[Any]) -> Revision:
+def revision_in(key: str, row: list[Any]) -> Revision:
+    _, path, version = key.split("\t")
     action, actor, run, at, size, digest = row[:6]
-    return Revision(path, version, Action(action), actor, run, at, size, digest)
+    return Revision(path, int(version), Action(action), actor, run, at, size, digest)

@@ -25,6 +25,7 @@ __all__ = [
     "Item",
     "Link",
     "Node",
+    "PruneReport",
     "Remove",
     "RepairReport",
     "Revision",
@@ -179,6 +180,13 @@ class ImportReport:
 class ExportReport:
     files: int
     skipped: list[Skipped]
+
+
+@dataclass(frozen=True, slots=True)
+class PruneReport:
+    revisions: int
+    bytes: int
+    runs: int
 
 
 @dataclass(frozen=True, slots=True)

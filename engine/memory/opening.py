@@ -115,6 +115,7 @@ class Memory:
     links = _blocking(Bundle.links)
     move = _blocking(Bundle.move)
     neighbourhood = _blocking(Bundle.neighbourhood)
+    prune = _blocking(Bundle.prune)
     read = _blocking(Bundle.read)
     restore = _blocking(Bundle.restore)
     runs = _blocking(Bundle.runs)

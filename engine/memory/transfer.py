@@ -46,6 +46,9 @@ class Intake:
                 self.skipped.append(entry)
                 continue
             file = digested(self.prefix + entry.path, entry.data, self.limits, executable=entry.executable)
+            if file.over_limit:
+                self.skipped.append(Skipped(entry.path, str(file.facts.problem)))
+                continue
             if file.facts.problem:
                 self.warnings.append(Skipped(entry.path, file.facts.problem))
             elif is_markdown(entry.path) and encoding_of(entry.data) == LEGACY_ENCODING:

@@ -34,6 +34,9 @@ async def plan(
         info = await FILES.stat(view, path)
         present = files.summary(info).digest if info else None
         before, left = [await history.revision(view, path, version) for version in (first - 1, last)]
+        if before is None and first > 1:  # It was pruned, and must not be taken for a time before the file.
+            report.conflicts.append(path)
+            continue
         wanted = before.digest if before else None
         if present == wanted:
             continue

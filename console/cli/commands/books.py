@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from septum.console.cli import access, output, prompts
-from septum.console.text import counted, visible
-from septum.engine.default import configured_settings
+from septum.console.cli import output, prompts
+from septum.console.cli.holdings import TEXT_MAY_START_WITH_A_DASH, Query, opened, report_hits
+from septum.console.cli.prompts import Yes
+from septum.console.text import counted
 
 if TYPE_CHECKING:
     from septum.engine.memory.library.books import Books
@@ -29,8 +30,8 @@ async def _books() -> AsyncIterator[Books]:
     from septum.engine.memory.library.books import Books
     from septum.engine.memory.library.shelves import Shelves
 
-    async with access.open_store() as store:
-        yield Books(await Shelves.open(store, await access.login(store, api_key=True), configured_settings().limits))
+    async with opened(Shelves.open) as shelves:
+        yield Books(shelves)
 
 
 def _as_json(book: Book) -> dict[str, Any]:
@@ -99,9 +100,9 @@ async def read(
     output.report(list(passages), "".join(passage.text for passage in passages).removesuffix("\n"))
 
 
-@app.command()
+@app.command(context_settings=TEXT_MAY_START_WITH_A_DASH)
 async def search(
-    query: Annotated[list[str], typer.Argument(help="Words or a question.")],
+    query: Query,
     limit: Annotated[int, typer.Option(min=1, help="The most passages to show.")] = 10,
     shelf: OnShelf = None,
     book: Annotated[str | None, typer.Option(help="Only this book.")] = None,
@@ -109,14 +110,7 @@ async def search(
     """Find passages, the best match first."""
     async with _books() as books:
         hits = await books.search(" ".join(query), limit, shelf=shelf, book=book)
-    if output.wants_json():
-        output.print_json(list(hits))
-        return
-    for hit in hits:
-        output.say(f"{hit.address}  {visible(hit.chapter)}", style="bold")
-        output.say(f"  {visible(hit.snippet)}")
-    if not hits:
-        output.note("No passage matches. Try other words.")
+    report_hits(hits, lambda hit: f"{hit.address}  {hit.chapter}")
 
 
 @app.command()
@@ -128,7 +122,7 @@ async def move(slug: Slug, shelf: str) -> None:
 
 
 @app.command()
-async def remove(slug: Slug, yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False) -> None:
+async def remove(slug: Slug, yes: Yes = False) -> None:
     """Take a book off its shelf for good."""
     async with _books() as books:
         book, _ = await books.outline(slug)

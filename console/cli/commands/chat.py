@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from septum.console.cli import access, output, prompts
+from septum.console.cli.prompts import Yes
 from septum.console.describe import exchanges
 from septum.console.text import counted, moment
 from septum.console.widgets.sheet import Sheet
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="An exchange, from `septum chat history`.")]
-Yes = Annotated[bool, typer.Option("--yes", help="Do not ask.")]
 
 
 class _Progress:

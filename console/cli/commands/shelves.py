@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from septum.console.cli import access, output, prompts
+from septum.console.cli import output, prompts
+from septum.console.cli.holdings import opened
+from septum.console.cli.prompts import Yes
 from septum.console.text import counted
+from septum.engine.accounts.terms import read_list
 from septum.engine.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -20,16 +22,14 @@ app = typer.Typer()
 Readers = Annotated[list[str] | None, typer.Option("--reader", metavar="USER", help="May be repeated.")]
 
 
-@contextlib.asynccontextmanager
-async def _shelves() -> AsyncIterator[Shelves]:
+def _shelves() -> contextlib.AbstractAsyncContextManager[Shelves]:
     from septum.engine.memory.library.shelves import Shelves
 
-    async with access.open_store() as store:
-        yield await Shelves.open(store, await access.login(store, api_key=True))
+    return opened(Shelves.open)
 
 
 def _names(readers: list[str] | None) -> list[str] | None:
-    return [name for given in readers for name in given.replace(",", " ").split()] if readers else None
+    return read_list(" ".join(readers)) if readers else None
 
 
 def _report(shelf: Shelf) -> None:
@@ -78,7 +78,7 @@ async def share(
 async def remove(
     name: str,
     with_books: Annotated[bool, typer.Option("--with-books", help="Remove its books too.")] = False,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    yes: Yes = False,
 ) -> None:
     """Remove a shelf."""
     async with _shelves() as shelves:

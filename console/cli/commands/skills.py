@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import AsyncIterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from septum.console.cli import access, output, prompts
+from septum.console.cli import output, prompts
+from septum.console.cli.holdings import opened
+from septum.console.cli.prompts import Yes
 from septum.console.text import counted
-from septum.engine.default import configured_settings
 
 if TYPE_CHECKING:
     from septum.engine.memory.library.skills import Skill, Skills
@@ -22,12 +22,10 @@ app = typer.Typer()
 TheGlobalOne = Annotated[bool, typer.Option("--global", help="The global skill, even if you have a private one.")]
 
 
-@contextlib.asynccontextmanager
-async def _skills() -> AsyncIterator[Skills]:
+def _skills() -> contextlib.AbstractAsyncContextManager[Skills]:
     from septum.engine.memory.library.skills import Skills
 
-    async with access.open_store() as store:
-        yield await Skills.open(store, await access.login(store, api_key=True), configured_settings().limits)
+    return opened(Skills.open)
 
 
 def _as_json(skill: Skill) -> dict[str, Any]:
@@ -109,7 +107,7 @@ async def export(
 async def remove(
     name: str,
     shared: TheGlobalOne = False,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    yes: Yes = False,
 ) -> None:
     """Remove a private skill, or with --global a global one."""
     async with _skills() as skills:

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from septum.console.cli import access, new_secrets, output, prompts
+from septum.console.cli.prompts import Yes
 from septum.engine.accounts.accounts import Accounts, check_name
 from septum.engine.accounts.own_keys import OwnKeys
 from septum.engine.accounts.second_factor import SecondFactor
@@ -84,7 +85,7 @@ async def enable(name: Name) -> None:
 
 
 @app.command()
-async def remove(name: Name, yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False) -> None:
+async def remove(name: Name, yes: Yes = False) -> None:
     """Remove a user and destroy their memory. Admins only."""
     async with access.open_store() as store:
         admin = await access.login(store)

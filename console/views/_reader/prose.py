@@ -30,6 +30,8 @@ _WIKILINK = re.compile(r"(\[\[[^\[\]\n]+\]\])")
 _WORD = re.compile(r"\w+")
 _EMPHASIS = {"strong": "bold", "em": "italic", "s": "strike"}
 _NARROWEST_COLUMN = 14
+WIDEST_LINE = 100
+"""A longer line of prose is hard to follow."""
 
 
 def marked(text: Text, words: str) -> Text:
@@ -90,7 +92,7 @@ class _Layout:
         if node.type == "hr":
             return self._wrap(Text("─" * width, Tone.FRAME), width)
         heading = f"bold {Tone.ACCENT}" if node.tag in ("h1", "h2") else "bold"
-        return self._wrap(self._text(node, heading if node.type == "heading" else ""), width)
+        return self._wrap(self._text(node, heading if node.type == "heading" else ""), min(width, WIDEST_LINE))
 
     def _table(self, node: SyntaxTreeNode, width: int) -> list[Line]:
         titles, *rows = ([self._text(cell) for cell in row.children] for part in node.children for row in part.children)

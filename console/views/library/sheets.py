@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from rich.constrain import Constrain
 from rich.text import Text
 
 from septum.console.text import counted, moment, visible
 from septum.console.tones import Tone, toned
 from septum.console.views._reader.page import link
-from septum.console.views._reader.prose import Prose, marked
+from septum.console.views._reader.prose import WIDEST_LINE, Prose, marked
 from septum.console.widgets.sheet import Sheet
 from septum.engine.memory.concept import is_markdown
 from septum.engine.memory.formats.frontmatter import body_of
@@ -41,7 +42,8 @@ def shelf_sheet(shelf: Shelf, books: Sequence[Book]) -> Sheet:
         Sheet().text(shelf.name, Tone.STRONG).text(f"Open to {shelf.audience}. {shelf.description}", Tone.MUTED).gap()
     )
     for book in books:
-        sheet.text(Text.assemble(link(book.title, book.address), "  ", toned(book.author, Tone.MUTED)))
+        facts = " · ".join(filter(None, (book.author, counted(book.chapters, "chapter"))))
+        sheet.text(Text.assemble(link(book.title, book.address), "  ", toned(facts, Tone.MUTED)))
     return sheet if books else sheet.text("No books yet. An admin adds one with a.", Tone.MUTED)
 
 
@@ -68,7 +70,8 @@ def passages_sheet(passages: Sequence[Passage], book: Book, words: str) -> Sheet
             # Lines that were wrapped for another width are joined again. Verse is short or indented, and stays.
             text = passage.text if book.format in ("epub", "html") else _WRAPPED_LINE.sub(" ", passage.text)
             shown = visible(re.sub(r"\n{3,}", "\n\n", text).strip("\n"), multiline=True)
-            sheet.gap().text(f"#{passage.address.partition('#')[2]}", Tone.MUTED).text(marked(Text(shown), words))
+            sheet.gap().text(f"#{passage.address.partition('#')[2]}", Tone.MUTED)
+            sheet.add(Constrain(marked(Text(shown), words), WIDEST_LINE))
     return sheet.gap().text(link("↓ Read on", after)) if (after := passages[-1].next) else sheet
 
 

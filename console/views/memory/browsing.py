@@ -45,12 +45,12 @@ class Side(StrEnum):
     SOURCE = "Source"
 
 
-def _has_sides(view: Browsing) -> bool:
+def has_file(view: Browsing) -> bool:
     return view.is_browsing and view.concept is not None
 
 
 def _reading_sides(view: Browsing) -> bool:
-    return _has_sides(view) and not view.index.has_focus
+    return has_file(view) and not view.index.has_focus
 
 
 class Browsing(Reader):
@@ -84,6 +84,8 @@ class Browsing(Reader):
         if self._opened_bundle is None and (session := self.context.session):
             bundle = await open_bundle(self.context.store, session, self.context.engine.settings.limits)
             self._opened_bundle = bundle, Folders(bundle, self.opened)
+            if session.caution:
+                self.context.say(session.caution, Tone.WARN)
         await self.bundle.count()  # Which checks that the login still stands, and follows a rotated key.
         return (await self.bundle.vault.state()).head.commits
 
@@ -143,7 +145,7 @@ class Browsing(Reader):
         self.page.present(sheet, (key, self.side, self.index.words))
         await self._draw_map()
 
-    @action("memory.side", "v", "View", when=_has_sides)
+    @action("memory.side", "v", "View", when=has_file)
     async def cycle_sides(self) -> None:
         """Turn to the concept's links, graph, history or source."""
         await self._turn_by(1)
@@ -158,11 +160,12 @@ class Browsing(Reader):
         """Turn to the side before."""
         await self._turn_by(-1)
 
-    @action("memory.history", "r", "Revisions", when=_has_sides)
+    @action("memory.history", "r", "Revisions", when=has_file)
     async def show_history(self) -> None:
         """Show the revisions, and what each changed. Again, for the one before."""
         if self.side is Side.HISTORY and self.concept:
-            self.revision = (self.revision or self.concept.version) - 1 or None
+            earlier = (each.version for each in await self.bundle.history(self.concept.path))
+            self.revision = next((each for each in earlier if each < (self.revision or self.concept.version)), None)
         await self.turn_to(Side.HISTORY)
 
     @action("memory.health", "H", "Health", when=lambda view: view.is_browsing)
@@ -212,8 +215,11 @@ class Browsing(Reader):
         if self.side is Side.GRAPH:
             return sheets.graph_sheet(await bundle.neighbourhood(path, depth=2, limit=60))
         if self.side is Side.HISTORY:
+            revisions = await bundle.history(path)
+            if all(revision.version != self.revision for revision in revisions):  # It may have been pruned.
+                self.revision = None
             chosen = self.revision or concept.version
-            return sheets.history_sheet(await bundle.history(path), chosen, await bundle.diff(path, None, chosen))
+            return sheets.history_sheet(revisions, chosen, await bundle.diff(path, None, chosen))
         if self.side is Side.SOURCE:
             return sheets.source_sheet(concept, self.index.words, self._most)
         return sheets.concept_sheet(concept, self.index.words, self._most, self.context.store.now())

@@ -9,8 +9,8 @@ from septum.console.actions import action
 from septum.console.text import age, counted
 from septum.console.tones import Tone
 from septum.console.views.memory import sheets
-from septum.console.views.memory.browsing import Side
-from septum.console.views.memory.writing import Writing, has_file, own_run
+from septum.console.views.memory.browsing import Side, has_file
+from septum.console.views.memory.writing import Writing, own_run
 from septum.console.widgets.dialog import Field
 from septum.console.widgets.sheet import Sheet
 from septum.console.widgets.table import Column, Table
@@ -103,7 +103,7 @@ class Memory(Writing):
             await self.context.confirm("Mark as reviewed?", body, accept="Verify")
             await self.bundle.verify(concept.path, version=concept.version, run=own_run())
 
-    @action("memory.import", "i", "Import", dangerous=True, footer=False, when=_is_browsing)
+    @action("memory.import", "i", "Import", dangerous=True, when=_is_browsing)
     async def import_files(self) -> None:
         """Import a folder, zip or tar of notes."""
         fields = [Field("path", "From", hint="a folder, zip or tar"), Field("into", "Into folder", required=False)]

@@ -14,7 +14,7 @@ from textual.widget import Widget
 from septum.console.actions import action
 from septum.console.tones import Tone
 from septum.console.views.memory import sheets
-from septum.console.views.memory.browsing import Browsing, Side
+from septum.console.views.memory.browsing import Browsing, Side, has_file
 from septum.console.views.memory.editor import Draft, Editor
 from septum.console.widgets.dialog import Field
 from septum.console.widgets.sheet import Sheet
@@ -33,10 +33,6 @@ _KEEP_BOTH, _REPLACE = "keep both", "replace theirs"
 def own_run(kind: str = "console") -> str:
     """Each change made by hand is a run, so that it can be undone alone."""
     return f"{kind}-{secrets.token_hex(4)}"
-
-
-def has_file(view: Writing) -> bool:
-    return view.is_browsing and view.concept is not None
 
 
 def _is_editing(view: Writing) -> bool:
@@ -183,10 +179,5 @@ class Writing(Browsing):
         return await self.bundle.write(draft.path, text, version=latest.version if latest.digest else 0, run=own_run())
 
     async def _keep_beside(self, draft: Draft, text: str, why: str) -> Saved:
-        stem, ending = posixpath.splitext(draft.path) if draft.version else (f"{draft.path}new", ".md")
-        try:
-            return await self.bundle.write(f"{stem}-{why}{ending}", text, version=0, run=own_run())
-        except Stale:
-            return await self.bundle.write(
-                f"{stem}-{why}-{secrets.token_hex(3)}{ending}", text, version=0, run=own_run()
-            )
+        path = draft.path if draft.version else f"{draft.path}new.md"
+        return await self.bundle.keep_beside(path, text, why, run=own_run())

@@ -35,6 +35,8 @@ class Parsed:
     body: str
     problem: str | None = None
     """What could not be read as YAML, if anything."""
+    over_limit: str | None = None
+    """The limit that it is over. Such a text is not taken in, but one that is already stored is still read."""
 
 
 def split(text: str) -> tuple[str, str, str, str]:
@@ -63,10 +65,17 @@ def parse(text: str, limits: Limits = _DEFAULT_LIMITS) -> Parsed:
         if isinstance(fields, dict) or fields is None:
             return Parsed({**(fields or {}), **_uncut_prose(entries, fields or {})}, body)
     except BadYaml as error:
-        if error.over_limit:
+        if error.limit:
             entries = [entry for entry in entries if not re.search(r"(^|[\s\[{,])[*&]\w|[\[{]{8}", entry)]
-            return Parsed(_entry_by_entry(entries, limits).fields, body, f"Its frontmatter {error}.")
+            problem = limits.exceeded(error.limit, "Its frontmatter").message
+            return Parsed(_entry_by_entry(entries, limits).fields, body, problem, error.limit)
     return replace(_entry_by_entry(_entries(block), limits), body=body)
+
+
+def parse_within(text: str, limits: Limits, name: str) -> Parsed:
+    if limit := (parsed := parse(text, limits)).over_limit:
+        raise limits.exceeded(limit, f"The frontmatter of {name}")
+    return parsed
 
 
 def with_fields(text: str, changes: Mapping[str, Any]) -> str:

@@ -160,7 +160,11 @@ def _declared_entries(path: Path) -> int:
 
 
 def _on_disk(name: str, location: str, status: os.stat_result) -> _Entry:
-    return _Entry(name, status.st_size, status.st_mode, lambda: open(location, "rb"))
+    return _Entry(name, status.st_size, status.st_mode, partial(_opened, location))
+
+
+def _opened(location: str) -> IO[bytes]:
+    return open(location, "rb")
 
 
 def _in_folder(folder: Path, prefix: str) -> Iterator[_Entry | Skipped]:

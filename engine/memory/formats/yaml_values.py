@@ -17,9 +17,9 @@ _SIMPLE_LINE = re.compile(
 
 
 class BadYaml(Exception):
-    def __init__(self, message: str, *, over_limit: bool = False) -> None:
-        super().__init__(message)
-        self.over_limit = over_limit
+    def __init__(self, limit: str | None = None) -> None:
+        self.limit = limit
+        """The name of the limit that it is over, if that is what is wrong."""
 
 
 def load(text: str, limits: Limits) -> Any:
@@ -74,24 +74,24 @@ def load_any(text: str, limits: Limits) -> Any:
                 continue
             size += weight
             if size > limits.yaml_nodes:
-                raise BadYaml(f"is over the yaml_nodes limit of {limits.yaml_nodes:,}", over_limit=True)
+                raise BadYaml("yaml_nodes")
             if anchor:
                 anchors[anchor] = (value, size - before, height)
             heights[-1] = max(heights[-1], height)
             open_nodes[-1][0].append(value)
     except (YAMLError, KeyError, TypeError, ValueError, AssertionError, OverflowError) as error:
-        raise BadYaml("is not valid YAML") from error
+        raise BadYaml from error
     documents = open_nodes[0][0]
     return documents[0] if documents else None
 
 
 def _require_shallow(depth: int, limits: Limits) -> None:
     if depth > limits.nesting:
-        raise BadYaml(f"is over the nesting limit of {limits.nesting}", over_limit=True)
+        raise BadYaml("nesting")
 
 
 def _mapping(items: list[Any]) -> dict[str, Any]:
     mapping = dict(zip(items[::2], items[1::2], strict=True))
     if len(mapping) * 2 < len(items):
-        raise BadYaml("has a key twice")
+        raise BadYaml  # A key is there twice.
     return {**mapping.pop("<<"), **mapping} if isinstance(mapping.get("<<"), dict) else mapping

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import difflib
 import secrets
 from enum import StrEnum
 from typing import Literal, Self
 
 from septum.engine.errors import NotFound
+from septum.engine.memory.formats.differences import hunks
 from septum.engine.memory.librarian.held import Held
 from septum.engine.memory.operations.holdings import Holdings
 from septum.engine.stored import Stored, storable
@@ -58,8 +58,7 @@ class Edit(Stored):
 
     @property
     def difference(self) -> list[str]:
-        lines = difflib.unified_diff(self.before.splitlines(), (self.after or "").splitlines(), lineterm="", n=1)
-        return list(lines)[2:]
+        return hunks(self.before, self.after or "", context=1)
 
 
 class Exchange(Stored):

@@ -138,7 +138,7 @@ class Shelves:
 
     async def _names(self) -> dict[str, str]:
         members = await Roster(self.visitor.store).members()
-        return {member.id: member.name for member in members if not member.removed}
+        return {member.id: member.name for member in members}
 
     async def list(self) -> list[Shelf]:
         session, names = await self.visitor.admitted(), await self._names()

@@ -111,7 +111,9 @@ def _folder(
     where = f"{folder_name}/{manifest}"
     limits.enforce("book_bytes", sum(len(file.data) for file in files), f"The skill {folder_name}")
     try:
-        parsed = frontmatter.parse(decode(next(file.data for file in files if file.path == manifest)), limits)
+        parsed = frontmatter.parse_within(
+            decode(next(file.data for file in files if file.path == manifest)), limits, where
+        )
     except NotText as error:
         raise BadSkill(f"{where}: {error.message}") from None
     fields = {key.strip().lower(): ", ".join(strings_in(value or "")).strip() for key, value in parsed.fields.items()}

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import difflib
 from collections import Counter
 from dataclasses import dataclass
 
 from septum.engine.errors import InvalidArguments, NotFound, Stale
 from septum.engine.memory.bundle import Bundle
 from septum.engine.memory.formats import frontmatter
+from septum.engine.memory.formats.differences import hunks
 from septum.engine.memory.formats.text import with_plain_newlines
 from septum.engine.memory.model import Concept, Saved
 from septum.engine.memory.search.tokens import words
@@ -53,8 +53,7 @@ class Update:
         concept = await bundle.read(self.path)
         if self.delete:
             return f"Deletes {concept.path} (version {concept.version}), which reads:\n\n{concept.text[:4000]}"
-        lines = difflib.unified_diff(concept.text.splitlines(), self._applied(concept).splitlines(), lineterm="")
-        return "\n".join([f"Changes {concept.path}:", *list(lines)[2:]])[:8000]
+        return "\n".join([f"Changes {concept.path}:", *hunks(concept.text, self._applied(concept))])[:8000]
 
     async def make(self, bundle: Bundle, *, approved: bool) -> Saved:
         if self.delete:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import struct
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -24,6 +25,9 @@ from septum.stores.vault.snapshot import Draft, Snapshot
 from septum.stores.vault.space import Space
 
 __all__ = ["Document", "Found", "Index", "Match"]
+
+_POSTING = struct.Struct("<IBB2x")
+"""Gathered as bytes: a list for each term would have the garbage collector go over the whole heap at every batch."""
 
 
 class Match(NamedTuple):
@@ -189,21 +193,18 @@ class Index:
 
     def _add(self, draft: Draft, state: _State, documents: Sequence[Document]) -> _State:
         languages, length = Counter(state.languages), state.length
-        by_term: defaultdict[str, list[int]] = defaultdict(list)
+        by_term: defaultdict[str, bytearray] = defaultdict(bytearray)
         for number, document in enumerate(documents, state.next_number):
             code = ranking.length_code(document.length)
             for term, count in document.counts.items():
-                by_term[term] += (number, (count if count < 255 else 255) << 8 | code)
+                by_term[term] += _POSTING.pack(number, code, count if count < 255 else 255)
             languages.update(document.languages)
             length += document.length
             row = [document.key, document.payload, document.length, document.languages]
             self.space.put(draft, _numbered(number), row)
             self.space.put(draft, f"={document.key}", number)
         token = self._blinder_for(draft).token
-        postings = sorted(
-            Postings(token(term), segments.pack("I", held[::2]), segments.pack("H", held[1::2]))
-            for term, held in by_term.items()
-        )
+        postings = (_postings(*each) for each in sorted((token(term), held) for term, held in by_term.items()))
         stored = [*state.segments, segments.write(draft, state.next_number, len(documents), postings)]
         count = len(documents)
         return _State("", state.next_number + count, state.documents + count, length, dict(languages), stored)
@@ -213,6 +214,11 @@ class Index:
         while due := choose(stored):
             stored[due] = await segments.merge(draft, stored[due])
         self.space.put(draft, "!state", state._replace(stamp=fresh_name(), segments=stored))
+
+
+def _postings(token: bytes, held: bytearray) -> Postings:
+    packed = memoryview(held)
+    return Postings(token, packed.cast("I")[::2].tobytes(), packed.cast("H")[2::4].tobytes())
 
 
 def _numbered(number: int) -> str:

@@ -1,5 +1,6 @@
 import pytest
 
+from septum.engine.memory.librarian.held import held_changes
 from septum.engine.memory.opening import open_bundle
 from tests.support.console import console
 from tests.support.models import Say, call, scripted_model
@@ -62,12 +63,14 @@ async def test_changes_are_rejected_accepted_and_undone(engine, admin, bundle, s
         await operator.sees("rejected")
         await ask(operator, "again")
         await operator.sees("1 held")
+        assert [held.owner for held in await held_changes(engine.store)] == [admin.user]
         await operator.press("a")
         await operator.sees("Make these changes?", "-  The finance team owns billing.")
         assert await bundle.count() == 1
         await operator.press("y")
         await operator.sees("applied")
         assert await bundle.count() == 0
+        assert await held_changes(engine.store) == []
         await operator.press("u")
         await operator.sees("Take these changes back?")
         await operator.press("y")

@@ -12,8 +12,10 @@ import zipfile
 import pytest
 
 from septum.engine.accounts.tokens import Tokens
+from septum.engine.errors import LimitExceeded
 from septum.engine.limits import MIB, Limits
 from septum.engine.memory.digesting import digested
+from septum.engine.memory.formats.differences import hunks
 from septum.engine.memory.library.cutting import cut
 from septum.engine.memory.library.readers.html import read_html
 from septum.engine.memory.library.readers.plain import read_markdown, read_text
@@ -83,9 +85,12 @@ OVER = {
     "zip": ("memory import", lambda at: zeros_zip(at / "a.zip", ["a.md"], 513), "archive_bytes", 1),
     "tar": ("memory import", lambda at: vast_tar(at / "a.tar"), "archive_bytes", 1),
     "entries": ("memory import", lambda at: crowded_zip(at / "a.zip"), "archive_entries", 1),
-    "many aliases": ("memory import", lambda at: with_frontmatter(at / "a.md", LAUGHS), "yaml_nodes", 0),
-    "long alias": ("memory import", lambda at: with_frontmatter(at / "a.md", LONG_ALIAS), "yaml_nodes", 0),
-    "deep alias": ("memory import", lambda at: with_frontmatter(at / "a.md", DEEP_ALIAS), "nesting", 0),
+    "many aliases": ("memory import", lambda at: with_frontmatter(at / "a.md", LAUGHS), "yaml_nodes", 1),
+    "long alias": ("memory import", lambda at: with_frontmatter(at / "a.md", LONG_ALIAS), "yaml_nodes", 1),
+    "deep alias": ("memory import", lambda at: with_frontmatter(at / "a.md", DEEP_ALIAS), "nesting", 1),
+    "piped aliases": ("memory add", lambda at: with_frontmatter(at / "a.md", LAUGHS), "yaml_nodes", 1),
+    "aliases of a book": ("books add", lambda at: with_frontmatter(at / "a.md", LAUGHS), "yaml_nodes", 1),
+    "aliases of a skill": ("skills add", lambda at: with_frontmatter(at / "a.md", LAUGHS), "yaml_nodes", 1),
 }
 
 
@@ -105,8 +110,38 @@ async def test_input_over_a_limit_is_refused_by_name_under_a_memory_cap(store, t
     assert done.returncode == status
 
 
+FEW_NODES = Limits(yaml_nodes=20)
+ALIASED = "---\na: &a [1, 2, 3, 4, 5, 6]\nb: [*a, *a, *a]\n---\nBody\n"
+
+
+async def test_frontmatter_over_a_limit_is_named_and_the_rest_is_imported(bundle, tmp_path):
+    bundle.limits = FEW_NODES
+    report = await bundle.import_from(write_files(tmp_path / "in", {"vast.md": ALIASED, "small.md": "Text"}))
+    [skipped] = report.skipped
+    assert (skipped.path, report.concepts, report.warnings) == ("vast.md", 1, [])
+    assert "yaml_nodes limit of 20" in skipped.reason
+    for refused in (bundle.add(ALIASED), bundle.write("small", ALIASED, version=1)):
+        with pytest.raises(LimitExceeded, match="SEPTUM_LIMIT_YAML_NODES"):
+            await refused
+    kept = await bundle.keep_beside("small.md", ALIASED, "draft")
+    assert (kept.path, (await bundle.read(kept.path)).text) == ("small-draft.txt", ALIASED)
+
+
+async def test_a_stored_concept_that_is_over_a_limit_is_still_read_and_edited(bundle):
+    await bundle.write("vast.md", ALIASED, version=0)
+    bundle.limits = FEW_NODES
+    stored = await bundle.read("vast")
+    assert "yaml_nodes" in stored.problem
+    await bundle.write("vast", f"{stored.text}More\n", version=1)
+    assert (await bundle.read("vast")).body == "Body\nMore\n"
+
+
 def concept(text):
     return digested("a.md", text.encode(), Limits())
+
+
+def numbered(text, step):
+    return "".join(f"{at if at % step == 0 else 'changed'}\n" for at in range(len(text)))
 
 
 READERS = {
@@ -114,12 +149,14 @@ READERS = {
     "frontmatter": lambda text: concept(f"---\ntitle: a: b\nkey:\n{text}\n---\n"),
     "markdown": lambda text: cut(read_markdown(f"{text}end", Limits())),
     "text": lambda text: cut(read_text(f"{text}end", Limits())),
+    "difference": lambda text: hunks(text + numbered(text, 1), numbered(text, 2) + text),
     "html": lambda text: cut(read_html(f"{text}end")),
 }
 PATHOLOGICAL = [
     *(("concept", unit, 2000) for unit in ("[", "![", "[a](", "[a](b) ", "[[a", "# a\n", "|a|\n", "[a]: b\n", "> ")),
     *(("frontmatter", unit, 1500) for unit in ("a: b: c\n", "- a\n", "a, ")),
     ("frontmatter", "  a\n", 60_000),
+    ("difference", "a\nb\n", 1000),
     *((reader, unit, 20_000) for reader in ("markdown", "text") for unit in ("\n", " \n", "a", "word ", " ", "字")),
     *((reader, unit, 4000) for reader in ("markdown", "text") for unit in ("Chapter 1\n", "1\n\n", "# a\n")),
     *(("html", unit, 8000) for unit in ("<a ", "<!--", '<a b="', "<![CDATA[", "<p>", "&")),

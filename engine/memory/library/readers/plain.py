@@ -30,7 +30,7 @@ def read_text(text: str, limits: Limits) -> Manuscript:
 
 
 def read_markdown(text: str, limits: Limits) -> Manuscript:
-    parsed = frontmatter.parse(text, limits)
+    parsed = frontmatter.parse_within(text, limits, "the book")
     headings: list[Heading] = []
     line, offset = 0, len(text) - len(parsed.body)
 

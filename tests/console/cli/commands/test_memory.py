@@ -61,6 +61,38 @@ def test_change_and_go_back(imported):
     assert cli("memory", "undo", imported["run"], "--json").json["removed"] == list(FILES)
 
 
+def test_a_deleted_concept_is_forgotten_only_on_a_yes():
+    cli("memory", "delete", "orders", "--yes")
+    assert cli("memory", "prune", "orders", "--older-than", "0s").status == 1
+    assert cli("memory", "prune", "--older-than", "1d", "--yes", "--json").json["revisions"] == 0
+    assert "Forgot 2 revisions" in cli("memory", "prune", "orders", "--older-than", "0s", "--yes").out
+    assert cli("memory", "restore", "orders").status == 1
+
+
+def test_a_text_that_is_refused_goes_back_into_the_editor(monkeypatch):
+    shown = []
+
+    def editor(text, name):
+        shown.append(text)
+        return "My long edit.\0" if len(shown) == 1 else text.rstrip("\0")
+
+    monkeypatch.setattr("septum.engine.memory.editor.edit_text", editor)
+    monkeypatch.setattr("septum.console.cli.prompts.has_terminal", lambda: True)
+    monkeypatch.setattr("septum.console.cli.prompts.ask", lambda *_, **__: "y")
+    assert "zero byte" in cli("memory", "edit", "billing").err
+    assert cli("memory", "show", "billing", "--json").json["body"] == "My long edit."
+
+
+def test_a_user_is_warned_while_the_admin_knows_their_password(monkeypatch):
+    assert "passwd" not in cli("memory", "list").err
+    monkeypatch.setenv("SEPTUM_NEW_PASSWORD", PASSWORD)
+    assert cli("users", "add", "bob").status == 0
+    monkeypatch.delenv("SEPTUM_SESSION")
+    monkeypatch.setenv("SEPTUM_USER", "bob")
+    monkeypatch.setenv("SEPTUM_PASSWORD", PASSWORD)
+    assert "can open this memory. Run `septum users passwd`" in cli("memory", "add", "A note.").err
+
+
 def test_a_note_or_a_query_may_start_with_a_dash():
     path = cli("memory", "add", "--- urgent --- phone the bank", "--json").json["path"]
     assert [hit["path"] for hit in cli("memory", "search", "-phone the bank", "--json").json] == [path]

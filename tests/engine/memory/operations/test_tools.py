@@ -7,7 +7,7 @@ import pytest
 import septum
 from septum.engine.accounts.accounts import Accounts
 from septum.engine.accounts.errors import LoginFailed
-from septum.engine.accounts.session import Scope
+from septum.engine.accounts.session import Role, Scope
 from septum.engine.accounts.tokens import Tokens
 from septum.engine.errors import ApprovalPending, Denied, InvalidArguments, NotAllowed, NotFound, Stale
 from septum.engine.ledger.claim import State
@@ -93,6 +93,25 @@ async def test_deleting_waits_for_the_owner_and_no_one_else(engine, desk, admin)
     await agent("memory_update", path="gate", delete=True, version=1)
     assert (await agent("memory_status"))["concepts"] == 0
     assert (await agent("memory_add", text="The gate code is 4417.", title="Gate"))["changed"]
+
+
+async def test_a_viewer_decides_on_their_own_memory_and_on_nothing_else(engine, desk, admin, agent):
+    viewer = await make_user(engine.store, admin, "vic", Role.VIEWER)
+    key = await key_of(engine, viewer)
+    theirs = await agent_of(engine, key)
+    for each in (agent, theirs):
+        await each("memory_add", text="Text", title="Note")
+    deletion = {"path": "note.md", "delete": True, "version": 1}
+    own, other = await pending(theirs("memory_update", **deletion)), await pending(agent("memory_update", **deletion))
+    for session, request in ((viewer, other), (key, own), (admin, own)):
+        with pytest.raises(NotAllowed):
+            await desk.approvals.approve(session, request)
+    await desk.approvals.deny_many(viewer, {own: None}, "Keep it.")
+    with pytest.raises(Denied, match="Keep it"):
+        await theirs("memory_update", **deletion)
+    await desk.approvals.lift(viewer, own)
+    await desk.approvals.approve(viewer, await pending(theirs("memory_update", **deletion)))
+    assert (await theirs("memory_update", **deletion))["version"] == 2
 
 
 async def test_an_approval_does_not_delete_what_has_changed_since(agent, desk, admin):

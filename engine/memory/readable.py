@@ -1,0 +1,205 @@
+"""All that can be asked of a bundle without changing a file."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Coroutine
+from functools import partial as bind
+from pathlib import Path
+from typing import Any, TypeVar
+
+from septum.engine.accounts.session import Scope
+from septum.engine.errors import InvalidArguments
+from septum.engine.limits import Limits
+from septum.engine.memory import files, graph, history, mending, transfer
+from septum.engine.memory.digesting import filter_labels
+from septum.engine.memory.files import FILES
+from septum.engine.memory.finding import Finder
+from septum.engine.memory.formats import links as link_format
+from septum.engine.memory.formats.paths import folder_prefix
+from septum.engine.memory.model import (
+    Concept,
+    ExportReport,
+    Graph,
+    Health,
+    Hit,
+    Item,
+    Link,
+    Revision,
+    RunSummary,
+    Skipped,
+)
+from septum.engine.memory.search import embedding
+from septum.stores import bridge
+from septum.stores.vault.snapshot import Snapshot
+from septum.stores.vault.vault import Vault
+
+T = TypeVar("T")
+Progress = Callable[[int, int], object]
+Gate = Callable[[Scope], Awaitable[None]]
+"""Raises unless the caller may still do this."""
+
+
+class ReadableBundle:
+    """A path may leave out `.md`."""
+
+    def __init__(self, vault: Vault, limits: Limits, gate: Gate | None) -> None:
+        self.vault, self.limits, self._gate = vault, limits, gate
+        self._finder = Finder(limits)
+        self._index = self._finder.index
+
+    async def count(self) -> int:
+        """The number of concepts."""
+        return await self._read_indexed(self._index.count)
+
+    async def children(self, folder: str = "", *, after: str | None = None, limit: int = 500) -> list[Item]:
+        """The files and folders directly in a folder. `after` is the path of the last one seen."""
+        return await self._read(lambda view: files.children(view, folder_prefix(folder), after, limit))
+
+    async def items(self, prefix: str = "", *, after: str | None = None, limit: int | None = None) -> list[Item]:
+        """Every file whose path starts with the prefix."""
+        return [files.item(info) for info in await self._read(lambda view: FILES.files(view, prefix, after, limit))]
+
+    async def read(self, path: str, version: int | None = None) -> Concept:
+        async def work(view: Snapshot) -> Concept:
+            if version is None:
+                return await files.load(view, await files.require(view, path), self.limits)
+            meant = await history.path_meant(view, path)
+            data = await history.content(view, meant, version) or b""
+            return await files.as_concept(view, meant, version, data, self.limits)
+
+        return await self._read(work)
+
+    async def search(
+        self,
+        query: str,
+        limit: int = 10,
+        *,
+        type: str | None = None,
+        tag: str | None = None,
+        folder: str | None = None,
+        partial: bool = False,
+        semantic: bool | None = None,
+    ) -> list[Hit]:
+        """With `partial`, the last word may be unfinished. By default, meaning counts once `embed` has been run."""
+        if not isinstance(query, str) or limit < 0:
+            raise InvalidArguments("A search takes a text, and a limit of 0 or more.")
+        labels = filter_labels(type, tag, folder_prefix(folder or ""))
+
+        async def work(view: Snapshot, by_meaning: bool) -> list[Hit] | None:
+            wanted = semantic is None and not partial and await self._finder.vectors.in_use(view)
+            if not by_meaning and (semantic or (wanted and embedding.is_installed())):
+                return None
+            return await self._finder.search(view, query, limit, labels, partial=partial, semantic=by_meaning)
+
+        if (hits := await self._read_indexed(bind(work, by_meaning=False))) is not None:
+            return hits
+        if not self.vault.store.read_only:
+            await self.embed()
+        return await self._read_indexed(bind(work, by_meaning=True)) or []
+
+    async def embed(self, progress: Progress | None = None) -> int:
+        """Give each concept that lacks one its embedding, and return how many did. It needs the semantic extra."""
+        embedding.require_installed()
+        done = 0
+        while pending := await self._read(self._finder.unembedded):
+            vectors = await bridge.in_thread(embedding.embed, [text for _, text in pending])
+            await self.vault.write(bind(self._finder.vectors.add, numbers=[at for at, _ in pending], vectors=vectors))
+            done += len(pending)
+            if progress:
+                progress(done, max(done, await self.count()))
+        if not await self.is_embedded():  # The bundle is empty.
+            await self.vault.write(self._finder.vectors.begin)
+        return done
+
+    async def is_embedded(self) -> bool:
+        """Whether search by meaning is turned on."""
+        return await self._read(self._finder.vectors.in_use)
+
+    async def drop_embeddings(self) -> None:
+        await self._admit(Scope.MEMORY_WRITE)
+        await self.vault.write(self._finder.vectors.forget)
+
+    async def history(self, path: str) -> list[Revision]:
+        """Newest first. A deleted file has one too."""
+
+        async def work(view: Snapshot) -> list[Revision]:
+            return await history.revisions(view, await history.path_meant(view, path))
+
+        return await self._read(work)
+
+    async def diff(self, path: str, old: int | None = None, new: int | None = None) -> str:
+        """A unified diff between two versions, by default of the latest change. Version 0 is empty."""
+        if old is None or new is None:
+            versions = [revision.version for revision in await self.history(path)]
+            new = max(versions, default=0) if new is None else new
+            old = max((version for version in versions if version < new), default=0) if old is None else old
+        return await bridge.in_thread(history.difference, await self.read(path, old), await self.read(path, new))
+
+    async def runs(self, limit: int = 100) -> list[RunSummary]:
+        """The runs that changed the bundle, the latest first."""
+        return await self._read(lambda view: history.runs(view, limit))
+
+    async def links(self, path: str) -> list[Link]:
+        async def work(view: Snapshot) -> list[Link]:
+            return await graph.links(view, self._index, (await files.require(view, path)).path)
+
+        return await self._read(work)
+
+    async def backlinks(self, path: str) -> list[Link]:
+        async def work(view: Snapshot) -> list[Link]:
+            return await graph.backlinks(view, self._index, await files.require(view, path))
+
+        return await self._read(work)
+
+    async def follow(self, source: str, href: str) -> str | None:
+        """The path that a link's address or a `[[wikilink]]` in `source` leads to, if it is in the bundle."""
+        found = link_format.references(href) if href.startswith("[[") else [link_format.of_href(href)]
+        if not found or (reference := found[0]) is None:
+            return None
+        return await self._read(lambda view: graph.resolve(view, self._index, source, reference))
+
+    async def neighbourhood(self, path: str, depth: int = 1, limit: int = 50) -> Graph:
+        async def work(view: Snapshot) -> Graph:
+            return await graph.neighbourhood(view, self._index, await files.require(view, path), depth, limit)
+
+        return await self._read(work)
+
+    async def health(self) -> Health:
+        return await aside(self._read_indexed(lambda view: graph.health(view, self._index)))
+
+    async def export_to(
+        self, folder: Path | str, *, overwrite: bool = False, progress: Progress | None = None
+    ) -> ExportReport:
+        """Write every file under a folder, unencrypted. One that cannot be written is named, and the rest go on."""
+        total = await self._read(FILES.count)
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        skipped: list[Skipped] = []
+        done, after = 0, None
+        while batch := await self._read(bind(transfer.read_batch, after=after)):
+            skipped += await bridge.in_thread(transfer.write_batch, Path(folder), batch, overwrite=overwrite)
+            done, after = done + len(batch), batch[-1][0].path
+            if progress:
+                progress(done, max(done, total))
+        return ExportReport(done - len(skipped), skipped)
+
+    async def _admit(self, scope: Scope) -> None:
+        if self._gate is not None:
+            await self._gate(scope)
+
+    async def _read(self, work: Callable[[Snapshot], Awaitable[T]]) -> T:
+        await self._admit(Scope.MEMORY_READ)
+        return await self.vault.read(work)
+
+    async def _read_indexed(self, work: Callable[[Snapshot], Awaitable[T]]) -> T:
+        """For work whose answer would be wrong, and not look it, with a part of the index missing."""
+
+        async def checked(view: Snapshot) -> T:
+            await mending.require_whole(view, self._index)
+            return await work(view)
+
+        return await self._read(checked)
+
+
+async def aside(work: Coroutine[Any, Any, T]) -> T:
+    """For work that computes for seconds, during which a caller's event loop must go on."""
+    return await bridge.in_thread(bridge.run_sync, work)
