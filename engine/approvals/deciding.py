@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import secrets
 
-from septum.engine.accounts.session import Role, Session, Signature
+from septum.engine.accounts.session import Session, Signature
 from septum.engine.approvals import approval
 from septum.engine.approvals.approval import Approval, ApprovalState, Denial, Yes, asking_ref
 from septum.engine.errors import InvalidArguments, NotAllowed, NotFound, Stale
@@ -28,18 +28,18 @@ def checked_reason(reason: str) -> str:
     return storable(reason.strip(), 4000)
 
 
-async def signed(transaction: LedgerTransaction, session: Session, statement: bytes) -> Signature:
+async def signed(
+    transaction: LedgerTransaction, session: Session, statement: bytes, private_to: str | None = None
+) -> Signature:
     """Checked against the roster in the same commit, so an operator removed since logging in is told so now."""
-    signature = session.sign(statement)
-    await transaction.ledger.roster.verify(statement, signature, transaction=transaction)
+    signature = session.sign(statement, private_to)
+    await transaction.ledger.roster.verify(statement, signature, transaction=transaction, private_to=private_to)
     return signature
 
 
 def veil_to_decide(call: StoredCall, session: Session) -> Veil | None:
     """Refuse unless this person may decide on the call, and the arguments shown are the ones that will be signed."""
-    session.require_role(Role.OPERATOR)
-    if call.private_to not in (None, session.user):
-        raise NotAllowed(f"This call touches the private memory of {call.private_to}, who alone can decide on it.")
+    session.require_decider(call.private_to)
     veil = Veil(session) if call.private_to else None
     if keyed(veil, forms.digest(json.loads(reveal(veil, call.args)))) != call.digest:
         raise StoreDamaged(f"The arguments shown for {call.id[:12]} are not those of the call. Do not approve it.")
@@ -75,7 +75,9 @@ async def approve(
 async def _with_yes(transaction: LedgerTransaction, session: Session, request: Approval) -> Approval:
     now = transaction.store.now()
     until = now + request.ttl
-    signature = await signed(transaction, session, request.statement(transaction.store.id, "yes", until))
+    signature = await signed(
+        transaction, session, request.statement(transaction.store.id, "yes", until), request.private_to
+    )
     yeses = (*request.yeses, Yes(at=now, valid_until=until, signature=signature))
     state = ApprovalState.APPROVED if len(yeses) >= request.approvers else ApprovalState.PENDING
     answered = request.but(yeses=yeses, state=state, expires_at=yeses[0].valid_until, revision=request.revision + 1)
@@ -110,7 +112,9 @@ async def deny(
     found = await _current(transaction, approval_id, revision, ApprovalState.PENDING)
     why, now = hide(veil_to_decide(found, session), checked_reason(reason)), transaction.store.now()
     until = now + DENIAL_SECONDS
-    signature = await signed(transaction, session, found.statement(transaction.store.id, f"no: {why}", until))
+    signature = await signed(
+        transaction, session, found.statement(transaction.store.id, f"no: {why}", until), found.private_to
+    )
     denial = Denial(at=now, by=session.user, reason=why, signature=signature)
     denied = found.but(state=ApprovalState.DENIED, denial=denial, expires_at=until, revision=found.revision + 1)
     approval.save(transaction, denied, "denied", session.user)
@@ -123,7 +127,9 @@ async def lift(transaction: LedgerTransaction, session: Session, approval_id: st
     if found.denial is None or not found.still_denies(transaction.store.now()):
         raise Stale(f"The denial of {approval_id[:12]} is no longer in force.")
     veil_to_decide(found, session)
-    await signed(transaction, session, found.statement(transaction.store.id, "lift", found.expires_at))
+    await signed(
+        transaction, session, found.statement(transaction.store.id, "lift", found.expires_at), found.private_to
+    )
     lifted = found.but(denial=found.denial.but(lifted_by=session.user), revision=found.revision + 1)
     approval.save(transaction, lifted, "denial_lifted", session.user)
     return lifted

@@ -96,7 +96,9 @@ class Gate:
                 continue
             try:
                 statement = actual.statement(store.id, "yes", yes.valid_until)
-                await transaction.ledger.roster.verify(statement, yes.signature, transaction=transaction)
+                await transaction.ledger.roster.verify(
+                    statement, yes.signature, transaction=transaction, private_to=actual.private_to
+                )
             except BadSignature:
                 continue
             signers.add(yes.signature.user)
