@@ -98,6 +98,9 @@ def deliver(replies: Iterable[Reply[Any]]) -> None:
         else:
             by_loop.setdefault(reply._future.get_loop(), []).append(reply._future)
     for loop, futures in by_loop.items():
+        if loop is asyncio._get_running_loop():
+            _wake(futures)
+            continue
         with contextlib.suppress(RuntimeError):  # The loop has closed, so nobody is waiting.
             loop.call_soon_threadsafe(_wake, futures)
 

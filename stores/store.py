@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
-import hmac
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,6 +9,7 @@ from pathlib import Path
 from septum.stores import keyring
 from septum.stores.contract import Backend, Change, Check, KeyPage, Page, Put, Record, Ref
 from septum.stores.crypto.envelope import BrokenSeal, DataCipher
+from septum.stores.crypto.mac import Mac
 from septum.stores.errors import Conflict, ReadOnly, StoreDamaged
 from septum.stores.key_folder import KeyFolder
 from septum.stores.keyring import HEADER, Keyring
@@ -19,7 +18,7 @@ _GENERATION_BYTES = 2
 
 
 def _context(ref: Ref, state: str, group: str | None) -> bytes:
-    return f"{ref.kind}\0{ref.key}\0{state}\0{group or ''}".encode()
+    return f"{ref[0]}\0{ref[1]}\0{state}\0{group or ''}".encode()
 
 
 class Entry:
@@ -64,7 +63,7 @@ class Store:
         self.counts = backend.counts
         self.watch = backend.watch
         self.close = backend.close
-        self._naming = hmac.new(ring.identity.derive(b"record keys"), digestmod=hashlib.sha256)
+        self._naming = Mac(ring.identity.derive(b"record keys"))
         self._same_store = Check(keyring.name_plate(ring.store_id), 1)
         self._adopt(ring)
 
@@ -80,9 +79,8 @@ class Store:
 
     def opaque(self, *parts: str) -> str:
         """A key that is always the same for these parts and reveals nothing of them."""
-        mac = self._naming.copy()
-        mac.update("".join([f"{len(part)}:{part}" for part in parts]).encode("utf-8", "surrogatepass"))
-        return mac.hexdigest()[:32]
+        text = "".join([f"{len(part)}:{part}" for part in parts])
+        return self._naming.hex(text.encode("utf-8", "surrogatepass"))[:32]
 
     def secret(self, purpose: str) -> bytes:
         """Permanent key material for one purpose, known to whoever holds the service key."""
@@ -93,6 +91,8 @@ class Store:
 
     async def get_many(self, refs: Sequence[Ref]) -> list[Entry | None]:
         records = await self.backend.get(refs)
+        if not any(records):
+            return [None] * len(records)
         ciphers = await self._ciphers_for(records)
         return [Entry(record, ciphers) if record else None for record in records]
 
@@ -116,14 +116,18 @@ class Store:
         if self.read_only:
             raise ReadOnly("Septum was started read-only, so it changes nothing.")
         while True:
-            ring = self.keyring
-            sealed = [self._seal(change) if isinstance(change, Put) else change for change in changes]
+            generation, cipher, same_keys = self._sealing
+            sealed: list[Change] = []
+            for change in changes:
+                if type(change) is Put:
+                    ref, expect, body, state, group = change
+                    change = Put(ref, expect, generation + cipher.seal(body, _context(ref, state, group)), state, group)
+                sealed.append(change)
             try:
-                # The check keeps a process that slept through a rotation from sealing under a retired key.
-                return await self.backend.commit([*sealed, Check(HEADER, ring.version), self._same_store])
+                return await self.backend.commit([*sealed, same_keys, self._same_store])
             except Conflict:
                 await self.reload_keys()
-                if self.keyring.version == ring.version:
+                if self.keyring.version == same_keys.expect:
                     raise
 
     async def reload_keys(self) -> None:
@@ -138,13 +142,9 @@ class Store:
     def _adopt(self, ring: Keyring) -> None:
         self._ciphers = {generation: DataCipher(key) for generation, key in ring.data_keys.items()}
         newest = max(ring.data_keys)
-        self._sealing = (newest.to_bytes(_GENERATION_BYTES), self._ciphers[newest])
+        # The check keeps a process that slept through a rotation from sealing under a retired key.
+        self._sealing = (newest.to_bytes(_GENERATION_BYTES), self._ciphers[newest], Check(HEADER, ring.version))
         self.keyring = ring
-
-    def _seal(self, put: Put) -> Put:
-        generation, cipher = self._sealing
-        body = generation + cipher.seal(put.body, _context(put.ref, put.state, put.group))
-        return Put(put.ref, put.expect, body, put.state, put.group)
 
     async def _ciphers_for(self, records: Sequence[Record | None]) -> Mapping[int, DataCipher]:
         known = self._ciphers

@@ -20,24 +20,36 @@ _MOST_TRIES = 500
 class Transaction:
     """Remembers what was read and holds what will be written. Writing a record that was not read creates it."""
 
+    __slots__ = ("_checked", "_seen", "_staged", "store")
+
     def __init__(self, store: Store) -> None:
         self.store = store
         self._seen: dict[Ref, Entry | None] = {}
-        self._unchecked: set[Ref] = set()
+        self._checked: set[Ref] = set()
         self._staged: dict[Ref, Put | Delete] = {}
 
     async def load(self, refs: Iterable[Ref]) -> None:
         """Fetch several records in one round trip, ahead of their use. Only those that are used get checked."""
         if wanted := [ref for ref in refs if ref not in self._seen]:
             self._seen.update(zip(wanted, await self.store.get_many(wanted), strict=True))
-            self._unchecked.update(wanted)
+
+    def lacks(self, *refs: Ref) -> bool:
+        """Whether all of them were loaded, were absent and are not staged: the usual case, told without a wait.
+
+        Like a read without `check`, it does not hold the commit to that.
+        """
+        seen, staged = self._seen, self._staged
+        for ref in refs:  # noqa: SIM110 (a generator would cost more than the look-ups)
+            if seen.get(ref, True) is not None or ref in staged:
+                return False
+        return True
 
     async def get(self, ref: Ref, *, check: bool = True) -> Entry | None:
         """The record as first read. With `check`, the commit fails if it has changed since."""
         if ref not in self._seen:
             await self.load([ref])
         if check:
-            self._unchecked.discard(ref)
+            self._checked.add(ref)
         return self._seen[ref]
 
     async def body(self, ref: Ref, *, check: bool = True) -> bytes | None:
@@ -62,12 +74,10 @@ class Transaction:
         self._staged.clear()
 
     def changes(self) -> list[Change]:
-        checks = [
-            Check(ref, self.version(ref))
-            for ref in self._seen
-            if ref not in self._staged and ref not in self._unchecked
-        ]
-        return [*self._staged.values(), *checks]
+        changes: list[Change] = [*self._staged.values()]
+        if self._checked:
+            changes += [Check(ref, self.version(ref)) for ref in self._checked if ref not in self._staged]
+        return changes
 
     async def commit(self) -> None:
         if self._staged:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 
 from cryptography.exceptions import InvalidTag
@@ -20,6 +21,7 @@ class BrokenSeal(StoreDamaged):
     """The one error for every way in which an envelope can fail to open."""
 
 
+@functools.lru_cache(maxsize=1024)
 def size_class(length: int) -> int:
     """Round up to one of eight sizes in each doubling, so that a stored size says little and wastes at most 12%."""
     step = max(_SMALLEST_STEP, 1 << max(length.bit_length() - 4, 0))

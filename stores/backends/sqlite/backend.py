@@ -12,6 +12,7 @@ from septum.stores import bridge
 from septum.stores.backends.sqlite import health, queries, schema
 from septum.stores.backends.sqlite.connections import Handle, Lane
 from septum.stores.backends.sqlite.watcher import Watcher
+from septum.stores.backends.sqlite.writer import Writer
 from septum.stores.contract import Change, Finding, KeyPage, Page, Record, Ref
 from septum.stores.errors import Conflict, StoreUnavailable
 
@@ -26,10 +27,10 @@ class SqliteBackend:
         self.location = str(path)
         self._path, self._namespace, self._timeout, self._clock = path, namespace, timeout, clock
         self._closed = False
-        self._writer: Lane[Sequence[Change]] = Lane(self._connect, self._commit_group, self._explain)
+        self._writer = Writer(self._connect, namespace, timeout, self._explain)
         self._reader: Lane[Query] = Lane(self._connect, self._run_queries, self._explain)
         self._direct = Handle(lambda: schema.connect(path))
-        self._watcher = Watcher(self._token)
+        self._watcher = Watcher(Path(f"{path.resolve()}-wal"), self._token)
 
     @classmethod
     async def open(
@@ -51,19 +52,16 @@ class SqliteBackend:
         return self._clock()
 
     async def get(self, refs: Sequence[Ref]) -> list[Record | None]:
-        def look_up(connection: sqlite3.Connection) -> list[Record | None]:
-            return queries.get(connection, self._namespace, refs)
-
         if len(refs) <= _DIRECT_LOOKUPS and not self._closed:
             # In WAL mode a reader waits for nobody, and a look-up costs less than the hop to another thread.
             # The writer's connection comes first, since every commit empties the page cache of all the others.
             try:
-                found = self._writer.use_if_free(look_up)
-                return found[0] if found else self._direct.use(look_up)
+                found = self._writer.use_if_free(queries.get, self._namespace, refs)
+                return found or self._direct.use(queries.get, self._namespace, refs)
             except sqlite3.Error as error:
                 if not schema.is_busy(error):
                     raise self._explain(error) from error
-        return await self._query(look_up)
+        return await self._query(lambda connection: queries.get(connection, self._namespace, refs))
 
     async def page(self, query: Page | KeyPage) -> list[Record]:
         return await self._query(lambda connection: queries.page(connection, self._namespace, query))
@@ -88,7 +86,7 @@ class SqliteBackend:
 
     async def commit(self, changes: Sequence[Change]) -> None:
         self._require_open()
-        if not await self._writer.submit(changes):
+        if not await self._writer.commit(changes):
             raise Conflict("Another writer changed a record first.")
 
     async def watch(self, token: object, timeout: float) -> object:
@@ -100,14 +98,11 @@ class SqliteBackend:
         return [*findings, await bridge.in_thread(health.inspect_file_system, self._path)]
 
     async def drop(self) -> None:
-        def remove(connection: sqlite3.Connection) -> None:
-            with schema.write_transaction(connection, self._timeout):
-                queries.drop(connection, self._namespace)
-
-        await self._query(remove)
+        await self._query(lambda connection: schema.write(connection, self._timeout, queries.drop, self._namespace))
 
     async def close(self) -> None:
         self._closed = True
+        self._watcher.close()
         for handle in (self._direct, self._reader, self._writer):
             await handle.close()
 
@@ -124,10 +119,6 @@ class SqliteBackend:
 
     def _run_queries(self, connection: sqlite3.Connection, batch: Sequence[Query]) -> list[Any]:
         return schema.patiently(lambda: [query(connection) for query in batch], self._timeout)
-
-    def _commit_group(self, connection: sqlite3.Connection, batches: Sequence[Sequence[Change]]) -> list[bool]:
-        with schema.write_transaction(connection, self._timeout):
-            return queries.apply(connection, self._namespace, batches)
 
     def _token(self) -> object:
         try:

@@ -6,7 +6,7 @@ import queue
 import sqlite3
 import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Generic, TypeVar
 
 import aiosqlite
@@ -43,18 +43,18 @@ class Handle:
     def after_fork(self) -> None:
         self.lock = threading.Lock()
 
-    def use(self, work: Callable[[sqlite3.Connection], T]) -> T:
+    def use(self, work: Callable[..., T], *arguments: object) -> T:
         with self.lock:
             if self.connection is None:
                 self.connection = self._connect()
-            return work(self.connection)
+            return work(self.connection, *arguments)
 
-    def use_if_free(self, work: Callable[[sqlite3.Connection], T]) -> tuple[T] | None:
-        """The result, if the connection is open and nobody else is using it."""
+    def use_if_free(self, work: Callable[..., T], *arguments: object) -> T | None:
+        """The result of `work(connection, *arguments)`, if the connection is open and nobody else is using it."""
         if self.lock.locked():
             return None
         with self.lock:
-            return None if self.connection is None else (work(self.connection),)
+            return None if self.connection is None else work(self.connection, *arguments)
 
     def disconnect(self) -> None:
         """Call with the lock held."""
@@ -98,23 +98,28 @@ class Lane(Handle, Generic[Request]):
         self._thread: _Connection | None = None
         self._turn = bridge.Lock()
 
-    async def submit(self, request: Request) -> Any:
-        if bridge.current_loop() is not None:
-            # Every task that is ready gets this far first, so they arrive as one group. A lone one waits for nobody.
-            await bridge.sleep(0)
-        elif self._waiting.empty():
-            # A sync caller would only block while another thread did the work, so if it is alone it does it itself.
-            try:
-                if served := self.use_if_free(lambda connection: self._serve(connection, [request])):
-                    return served[0][0]
-            except Exception as error:
-                raise self._explain(error) from error
-        reply: Reply[Any] = Reply()
+    @property
+    def is_idle(self) -> bool:
+        return self._waiting.empty()
+
+    def hand_over(self, group: Iterable[tuple[Request, Reply[Any]]]) -> None:
         with self._handover:
-            self._waiting.put((request, reply))
+            for entry in group:
+                self._waiting.put(entry)
             if not self._serving:
                 self._serving = True
                 bridge.spawn(self._start())
+
+    async def submit(self, request: Request) -> Any:
+        if bridge.current_loop() is None and self.is_idle:
+            # A sync caller would only block while another thread did the work, so if it is alone it does it itself.
+            try:
+                if served := self.use_if_free(self._serve, (request,)):
+                    return served[0]
+            except Exception as error:
+                raise self._explain(error) from error
+        reply: Reply[Any] = Reply()
+        self.hand_over([(request, reply)])
         return await reply
 
     async def close(self) -> None:
@@ -159,7 +164,7 @@ class Lane(Handle, Generic[Request]):
 
     def _answer(self, group: list[tuple[Request, Reply[Any]]]) -> list[Reply[Any]]:
         try:
-            results = self.use(lambda connection: self._serve(connection, [request for request, _ in group]))
+            results = self.use(self._serve, [request for request, _ in group])
         except Exception as error:
             return [reply.fail(self._explain(error)) for _, reply in group]
         return [reply.set(result) for (_, reply), result in zip(group, results, strict=True)]

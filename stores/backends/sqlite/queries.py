@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import heapq
 import sqlite3
 from collections.abc import Iterator, Sequence
@@ -9,10 +10,13 @@ from contextlib import contextmanager
 from itertools import chain, islice
 from typing import Any
 
-from septum.stores.contract import ABSENT, Change, Delete, KeyPage, Page, Put, Record, Ref
+from septum.stores.contract import ABSENT, Change, Check, KeyPage, Page, Put, Record, Ref
 
 _COLUMNS = "name, version, list, party, sequence, body"
-_NAMES_PER_QUERY = 500
+_VERSIONS = "name, version, list"
+_NO_ROW = (None, ABSENT, None)
+_AND_LAST_SEQUENCE = " UNION ALL SELECT NULL, n, NULL FROM tallies WHERE list = ''"
+_NAMES_PER_QUERY = 256
 _ROWS_PER_INSERT = 64
 _PAST_ASCII = "\x7f"
 _LAST_SEQUENCE = 2**63 - 1
@@ -27,14 +31,17 @@ def _record(row: tuple[Any, ...]) -> Record:
     return Record(Ref(kind, key), version, listed[prefix:], party and party[prefix:], sequence, body)
 
 
+@functools.lru_cache(maxsize=256)
+def _selecting(columns: str, count: int, more: str = "") -> str:
+    # With IN, SQLite would first build a temporary index of the names.
+    return f"SELECT {columns} FROM (VALUES {','.join(['(?)'] * count)}) CROSS JOIN records ON name = column1{more}"
+
+
 def _named(connection: sqlite3.Connection, columns: str, names: Sequence[str]) -> list[Any]:
-    rows = []
-    for start in range(0, len(names), _NAMES_PER_QUERY):
-        part = names[start : start + _NAMES_PER_QUERY]
-        rows += connection.execute(
-            f"SELECT {columns} FROM records WHERE name IN (?{',?' * (len(part) - 1)})", part
-        ).fetchall()
-    return rows
+    if 0 < len(names) <= _NAMES_PER_QUERY:
+        return connection.execute(_selecting(columns, len(names)), names).fetchall()
+    parts = (names[start : start + _NAMES_PER_QUERY] for start in range(0, len(names), _NAMES_PER_QUERY))
+    return [row for part in parts for row in _named(connection, columns, part)]
 
 
 @contextmanager
@@ -54,6 +61,8 @@ def get(connection: sqlite3.Connection, namespace: str, refs: Sequence[Ref]) -> 
     else:
         with _snapshot(connection):
             rows = _named(connection, _COLUMNS, names)
+    if not rows:
+        return [None] * len(names)
     found = {row[0]: _record(row) for row in rows}
     return [found.get(name) for name in names]
 
@@ -125,51 +134,70 @@ def apply(connection: sqlite3.Connection, namespace: str, batches: Sequence[Sequ
 
     The conditions are judged in memory, so a group of any size takes the same few statements.
     """
-    named = [[(f"{namespace}/{change.ref[0]}/{change.ref[1]}", change) for change in batch] for batch in batches]
-    names = list({name for batch in named for name, _ in batch})
-    current = {name: (version, listed) for name, version, listed in _named(connection, "name, version, list", names)}
-    first = sequence = last_sequence(connection)
+    names = {(ref := change[0]): f"{namespace}/{ref[0]}/{ref[1]}" for batch in batches for change in batch}
+    current, first = _versions(connection, [*names.values()])
+    sequence = first
     rows: dict[str, tuple[Any, ...] | None] = {}
     tallies: dict[str, int] = {}
     applied = []
-    for batch in named:
-        holds = all(
-            change.expect is None or change.expect == (current[name][0] if name in current else ABSENT)
-            for name, change in batch
-        )
-        applied.append(holds)
-        for name, change in batch if holds else ():
-            if not isinstance(change, Put | Delete):
-                continue
-            sequence += 1
-            version, listed = current.pop(name, (ABSENT, None))
-            if listed is not None:
-                tallies[listed] = tallies.get(listed, 0) - 1
-            rows[name] = None
-            if isinstance(change, Put):
-                space = f"{namespace}/{change.ref[0]}/"
-                listed = space + change.state
-                current[name] = (version + 1, listed)
-                tallies[listed] = tallies.get(listed, 0) + 1
-                rows[name] = (sequence, name, version + 1, listed, change.group and space + change.group, change.body)
+    for batch in batches:
+        for change in batch:
+            if change[1] is not None and change[1] != current.get(names[change[0]], _NO_ROW)[1]:
+                applied.append(False)
+                break
+        else:
+            applied.append(True)
+            for change in batch:
+                if type(change) is Check:
+                    continue
+                sequence += 1
+                name = names[change[0]]
+                _, version, listed = current.pop(name, _NO_ROW)
+                if listed is not None:
+                    tallies[listed] = tallies.get(listed, 0) - 1
+                rows[name] = None
+                if type(change) is Put:
+                    (kind, _), _, body, state, group = change
+                    listed = f"{namespace}/{kind}/{state}"
+                    current[name] = (name, version + 1, listed)
+                    tallies[listed] = tallies.get(listed, 0) + 1
+                    rows[name] = (sequence, name, version + 1, listed, group and f"{namespace}/{kind}/{group}", body)
     if sequence > first:
         tallies[""] = sequence - first
         _write(connection, rows, tallies)
     return applied
 
 
+def _versions(connection: sqlite3.Connection, names: Sequence[str]) -> tuple[dict[str, Any], int]:
+    """Name, version and list of those records that exist, and the last sequence."""
+    first = names[:_NAMES_PER_QUERY] or [""]
+    rows = connection.execute(_selecting(_VERSIONS, len(first), _AND_LAST_SEQUENCE), first).fetchall()
+    if len(names) > _NAMES_PER_QUERY:
+        rows += _named(connection, _VERSIONS, names[_NAMES_PER_QUERY:])
+    found = {row[0]: row for row in rows}
+    return found, found.pop(None)[1]
+
+
+@functools.lru_cache(maxsize=_ROWS_PER_INSERT)
+def _replacing(count: int) -> str:
+    return f"REPLACE INTO records VALUES {','.join(['(?,?,?,?,?,?)'] * count)}"
+
+
+@functools.lru_cache(maxsize=32)
+def _tallying(count: int) -> str:
+    return (
+        f"INSERT INTO tallies VALUES {','.join(['(?,?)'] * count)} ON CONFLICT (list) DO UPDATE SET n = n + excluded.n"
+    )
+
+
 def _write(connection: sqlite3.Connection, rows: dict[str, tuple[Any, ...] | None], tallies: dict[str, int]) -> None:
-    if gone := [(name,) for name, row in rows.items() if row is None]:
-        connection.executemany("DELETE FROM records WHERE name = ?", gone)
-    kept = [row for row in rows.values() if row is not None]
+    kept = [*filter(None, rows.values())]
+    if len(kept) < len(rows):
+        connection.executemany("DELETE FROM records WHERE name = ?", [(name,) for name in rows if not rows[name]])
     for start in range(0, len(kept), _ROWS_PER_INSERT):
         part = kept[start : start + _ROWS_PER_INSERT]
-        connection.execute(f"REPLACE INTO records VALUES {','.join(['(?,?,?,?,?,?)'] * len(part))}", [*chain(*part)])
-    connection.execute(
-        f"INSERT INTO tallies VALUES {','.join(['(?,?)'] * len(tallies))}"
-        " ON CONFLICT (list) DO UPDATE SET n = n + excluded.n",
-        [*chain(*tallies.items())],
-    )
+        connection.execute(_replacing(len(part)), [*chain(*part)])
+    connection.execute(_tallying(len(tallies)), [*chain(*tallies.items())])
 
 
 def drop(connection: sqlite3.Connection, namespace: str) -> None:

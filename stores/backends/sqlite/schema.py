@@ -6,8 +6,7 @@ import os
 import random
 import sqlite3
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
@@ -52,15 +51,22 @@ def patiently(work: Callable[[], T], timeout: float) -> T:
         time.sleep(random.uniform(0.0002, 0.002 if waited < 1 else 0.01))
 
 
-@contextmanager
-def write_transaction(connection: sqlite3.Connection, timeout: float) -> Iterator[None]:
-    patiently(lambda: connection.execute("BEGIN IMMEDIATE"), timeout)
+def write(connection: sqlite3.Connection, timeout: float, work: Callable[..., T], *arguments: object) -> T:
+    """Call `work` with the connection and the arguments, in one transaction that takes the write lock up front."""
     try:
-        yield
+        connection.execute("BEGIN IMMEDIATE")
+    except sqlite3.OperationalError:
+        if not timeout:
+            raise
+        patiently(lambda: connection.execute("BEGIN IMMEDIATE"), timeout)
+    try:
+        result = work(connection, *arguments)
         connection.execute("COMMIT")
-    finally:
+    except BaseException:
         if connection.in_transaction:
             connection.execute("ROLLBACK")
+        raise
+    return result
 
 
 def connect(path: Path) -> sqlite3.Connection:
@@ -106,14 +112,15 @@ def prepare(connection: sqlite3.Connection, path: Path, timeout: float) -> None:
             refuse_newer_format(version, str(path))
         return int(version)
 
-    found = patiently(format_found, timeout)
-    # A commit writes about ten pages whatever their size, so smaller ones make it cheaper. Only a new file takes this.
-    connection.execute("PRAGMA page_size = 2048")
-    patiently(lambda: connection.execute("PRAGMA journal_mode = WAL").fetchall(), timeout)
-    if found == len(MIGRATIONS):
-        return
-    with write_transaction(connection, timeout):
+    def migrate(_: sqlite3.Connection) -> None:
         for migration in MIGRATIONS[format_found() :]:
             for statement in migration:
                 connection.execute(statement)
         connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+
+    found = patiently(format_found, timeout)
+    # A commit writes about ten pages whatever their size, so smaller ones make it cheaper. Only a new file takes this.
+    connection.execute("PRAGMA page_size = 2048")
+    patiently(lambda: connection.execute("PRAGMA journal_mode = WAL").fetchall(), timeout)
+    if found < len(MIGRATIONS):
+        write(connection, timeout, migrate)

@@ -1,4 +1,4 @@
-"""Wakes those who wait for a change. SQLite cannot signal across processes, so one thread polls for all of them."""
+"""Wakes those who wait for a change. SQLite cannot signal across processes, so one thread looks out for all of them."""
 
 from __future__ import annotations
 
@@ -6,24 +6,27 @@ import os
 import threading
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 from septum.stores import bridge
+from septum.stores.backends.sqlite.doorbell import Doorbell, doorbell_of
 from septum.stores.bridge import Reply
 
-_INTERVAL = 0.04
-"""Each wake costs about a quarter of a millisecond, so this keeps an idle watcher near half a percent of a core."""
+_REST = 0.025
+"""After telling of one change, so that those who wait on a busy store are not woken by each commit."""
 
 
 class Watcher:
-    def __init__(self, read_token: Callable[[], object]) -> None:
-        self._read_token = read_token
+    def __init__(self, log: Path, read_token: Callable[[], object]) -> None:
+        self._log, self._read_token = log, read_token
         self._reset()
 
     def _reset(self) -> None:
         self._process = os.getpid()
         self._guard = threading.Lock()
         self._waiters: dict[Reply[object], tuple[object, float]] = {}
-        self._polling = False
+        self._is_looking = False
+        self._doorbell: Doorbell | None = None
 
     async def wait(self, token: object, timeout: float) -> object:
         if self._process != os.getpid():
@@ -31,24 +34,38 @@ class Watcher:
         reply: Reply[object] = Reply()
         with self._guard:
             self._waiters[reply] = (token, time.monotonic() + timeout)
-            if not self._polling:
-                self._polling = True
-                threading.Thread(target=self._poll, name="septum-watch", daemon=True).start()
+            doorbell = self._doorbell = self._doorbell or doorbell_of(self._log)
+            if self._is_looking:
+                doorbell.ring()
+            else:
+                self._is_looking = True
+                threading.Thread(target=self._look_out, args=(doorbell,), name="septum-watch", daemon=True).start()
         try:
             return await reply
         finally:
             with self._guard:
                 self._waiters.pop(reply, None)
 
-    def _poll(self) -> None:
+    def close(self) -> None:
+        """Call once the token has changed for good."""
+        if self._process == os.getpid():
+            doorbell, self._doorbell = self._doorbell, None
+            if doorbell:
+                doorbell.ring()
+
+    def _look_out(self, doorbell: Doorbell) -> None:
         while True:
-            time.sleep(_INTERVAL)
             with self._guard:
                 if not self._waiters:
-                    self._polling = False
+                    self._is_looking = False
                     return
                 token, now = self._read_token(), time.monotonic()
                 due = [reply for reply, (seen, deadline) in self._waiters.items() if seen != token or deadline <= now]
                 for reply in due:
                     del self._waiters[reply.set(token)]
-            bridge.deliver(due)
+                soonest = min((deadline for _, deadline in self._waiters.values()), default=now)
+            if due:
+                bridge.deliver(due)
+                time.sleep(_REST)
+            else:
+                doorbell.wait(soonest - now)

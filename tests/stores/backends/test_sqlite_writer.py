@@ -1,0 +1,69 @@
+"""Which thread makes a commit. An event loop may make a quick one itself, and must never wait for anything."""
+
+import asyncio
+import sqlite3
+import threading
+from contextlib import closing
+from itertools import count
+from types import SimpleNamespace
+
+import pytest
+
+from septum.stores.backends.sqlite import queries, writer
+from septum.stores.contract import ABSENT, Put, Ref
+from septum.stores.errors import Conflict
+from tests.support.waiting import eventually
+
+
+@pytest.fixture
+async def disk(tmp_path, connect, monkeypatch):
+    """A store on a disk whose commits take `seconds`, and for each commit whether the event loop made it."""
+    disk = SimpleNamespace(seconds=0.0, now=0.0, on_loop=[], path=tmp_path / "store.db")
+    apply, loop_thread, keys = queries.apply, threading.current_thread(), count()
+
+    def timed(*arguments):
+        disk.now += disk.seconds
+        disk.on_loop.append(threading.current_thread() is loop_thread)
+        return apply(*arguments)
+
+    monkeypatch.setattr(queries, "apply", timed)
+    monkeypatch.setattr(writer, "time", SimpleNamespace(monotonic=lambda: disk.now))
+    disk.backend = await connect(disk.path, "main")
+    disk.write = lambda body=b"": disk.backend.commit([Put(Ref("thing", str(next(keys))), ABSENT, body)])
+    await disk.write()
+    return disk
+
+
+async def test_a_lone_commit_stays_on_the_loop_only_while_the_disk_is_quick(disk):
+    await disk.write()
+    assert disk.on_loop == [False, True]
+    disk.seconds = 0.02
+    for _ in range(3):
+        await disk.write()
+    assert disk.on_loop[2:] == [True, False, False]
+    disk.seconds = 0.0
+    for _ in range(20):
+        await disk.write()
+    assert disk.on_loop[-1]
+
+
+async def test_a_large_commit_and_a_group_leave_the_loop(disk):
+    await disk.write(b"x" * 100_000)
+    await asyncio.gather(disk.write(), disk.write())
+    assert not any(disk.on_loop)
+
+
+async def test_the_loop_goes_on_while_another_process_holds_the_lock(disk):
+    with closing(sqlite3.connect(disk.path, isolation_level=None)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        writing = asyncio.ensure_future(disk.write())
+        await eventually(disk.backend._writer.lock.locked)
+        assert not writing.done()
+    await writing
+    assert disk.on_loop == [False, False]
+
+
+async def test_a_conflict_on_the_loop_reaches_its_caller(disk):
+    with pytest.raises(Conflict):
+        await disk.backend.commit([Put(Ref("thing", "0"), ABSENT, b"")])
+    assert disk.on_loop == [False, True]
