@@ -7,7 +7,7 @@ import time
 from typing import TYPE_CHECKING
 
 from septum.engine.accounts.roster import BadSignature
-from septum.engine.approvals.gate import Gate
+from septum.engine.approvals.gate import POSSIBLE_DUPLICATE, Gate
 from septum.engine.call import Call, Result
 from septum.engine.errors import AmbiguousWrite, Refused, StillRunning, StoreError, Waiting
 from septum.engine.ledger import body, claiming, holds, identity, reconciling, results, twins
@@ -19,7 +19,6 @@ from septum.engine.ledger.receipts import Note
 from septum.engine.ledger.recovery import Decision, reconciler_may_free_at
 from septum.engine.ledger.transitions import Ending
 from septum.engine.patience import Patience
-from septum.stores import bridge
 from septum.stores.errors import Conflict
 from septum.stores.transaction import retrying
 
@@ -35,44 +34,54 @@ class Admission:
     def __init__(self, pipeline: Pipeline, call: Call) -> None:
         self._call = call
         self._ledger, self._keeper, self._guards = pipeline.ledger, pipeline.keeper, pipeline.guards
-        self._patience = Patience(call, pipeline.wait)
+        self._wait, self._began = pipeline.wait, time.monotonic()
         self._gate = Gate(call, pipeline.guards)
-        self._transaction = self._ledger.begin()
+        self._transaction = LedgerTransaction(self._ledger)
         self._awaited: str | None = None
         self._has_reconciled = False
 
     async def decide(self) -> Attempt | Result | None:
         """A claimed attempt, a stored result, or None for a read that may simply run."""
-        call = self._call
+        call, patience = self._call, None
         while True:
             try:
-                await self._guards.each("inspect", call)
-                return await retrying(self._try)
+                if "inspect" in self._guards.hooks:
+                    await self._guards.each("inspect", call)
+                try:
+                    return await self._try()
+                except Conflict:
+                    return await retrying(self._try_afresh)
             except StoreError:
                 raise
             except Waiting as waiting:
                 await self._tell_guards(waiting)
-                await self._patience.endure(waiting, self._transaction)
+                patience = patience or Patience(call, self._wait, self._began)
+                await patience.endure(waiting, self._transaction)
+                self._transaction = self._ledger.begin()
                 call.capture()
             except Refused as refusal:
                 await self._tell_guards(refusal)
                 self._keeper.note_later(self._note("refused", detail=refusal.code))
                 raise
 
+    async def _try_afresh(self) -> Attempt | Result | None:
+        self._transaction = self._ledger.begin()
+        return await self._try()
+
     async def _try(self) -> Attempt | Result | None:
-        call, store, step = self._call, self._ledger.store, self._call.scope.step
-        transaction = self._transaction = self._ledger.begin()
-        if call.scope.recheck:
-            await call.scope.recheck()
+        call, transaction = self._call, self._transaction
+        scope, store = call.scope, transaction.store
+        if scope.recheck:
+            await scope.recheck()
         asks = await self._gate.asks()
-        slot = None if call.is_read and not asks and step is None else identity.slot_of(call, store)
-        wanted = [holds.EVERY_RUN, holds.hold_ref(self._ledger, call.run), *self._guards.records(call, store)]
-        if slot:
-            wanted += [holds.ROLLBACK, claim_ref(slot.id), slot.newest]
-        await transaction.load(wanted)
-        await holds.require_unpaused(transaction, call.run)
-        if step and step.still_owned:
-            await step.still_owned(transaction)
+        slot = None if call.is_read and not asks and scope.step is None else identity.slot_of(call, store)
+        pauses = (holds.EVERY_RUN, holds.hold_ref(self._ledger, scope.run), holds.ROLLBACK)
+        claims = (claim_ref(slot.id), slot.newest) if slot else ()
+        await transaction.load((*pauses, *claims, *self._guards.records(call, store)))
+        if may_be_paused := not transaction.lacks(*pauses):
+            await holds.require_unpaused(transaction, scope.run)
+        if scope.step and scope.step.still_owned:
+            await scope.step.still_owned(transaction)
         if slot is None:
             await self._guards.each("admit", call, transaction)
             await self._guards.each("before_effect", call, transaction)
@@ -88,11 +97,11 @@ class Admission:
                 await self._wait_for(plan, twin)
 
         call.is_retry = twin is not None
-        if not call.is_read:
+        if may_be_paused and not call.is_read:
             await holds.require_history_intact(transaction)
         await self._guards.each("admit", call, transaction)
         if plan.possible_duplicate:
-            asks = await self._gate.asks(possible_duplicate=True)
+            asks.append(POSSIBLE_DUPLICATE)
         approval_id = None
         if asks:
             # Twins share the request, and so the result of whichever of them spends it.
@@ -103,7 +112,10 @@ class Admission:
 
     async def _claim(self, slot: Slot, plan: twins.Plan, approval_id: str | None) -> Attempt:
         call, transaction = self._call, self._transaction
-        claim = claiming.new_attempt(call, slot, plan, transaction.store.now(), approval_id)
+        now = transaction.store.now()
+        if approval_id and now >= self._gate.valid_until:
+            raise Conflict("The approval ran out while the last guards were at work.")
+        claim = claiming.new_attempt(call, slot, plan, now, approval_id)
         claiming.stage(transaction, call, slot, plan, claim)
         attempt = Attempt(self._ledger, claim, transaction.version(claim_ref(claim.id)) + 1)
         try:
@@ -181,12 +193,9 @@ class Admission:
 
     async def _reconcile(self, twin: Claim) -> None:
         call = self._call
-        asking = bridge.spawn(reconciling.reconcile(self._ledger, twin.id, call.operation, call.limits))
-        try:
-            # A caller that may not block leaves the reconciler to finish in the background.
-            await bridge.wait(asking, None if call.scope.join_wait is None else max(call.scope.join_wait, 1.0))
-        except TimeoutError:
-            raise StillRunning(f"The reconciler of {call.tool} has yet to answer.", handle=twin.id) from None
+        seconds = None if call.scope.join_wait is None else max(call.scope.join_wait, 1.0)
+        if await reconciling.reconcile_within(seconds, self._ledger, twin.id, call.operation, call.limits) is None:
+            raise StillRunning(f"The reconciler of {call.tool} has yet to answer.", handle=twin.id)
 
     async def _require_genuine_verdict(self, twin: Claim) -> None:
         verdict = twin.verdict

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -9,7 +10,6 @@ from typing import Any, NamedTuple
 from septum.engine.errors import InvalidArguments
 from septum.engine.ledger import forms, values
 from septum.engine.ledger.claim import Origin
-from septum.engine.ledger.envelope import Effect
 from septum.engine.ledger.veil import hide, keyed
 from septum.engine.limits import Limits
 from septum.engine.operation import Arguments, Operation
@@ -54,7 +54,9 @@ class Call:
     def capture(self) -> None:
         """Take the arguments' stored form. A mutable argument can change afterwards, so a wait ends with this too."""
         name, ignored, limits = self.operation.name, self.operation.ignore, self.limits
-        counted = {argument: value for argument, value in self.arguments.items() if argument not in ignored}
+        counted = self.arguments
+        if ignored:
+            counted = {argument: value for argument, value in counted.items() if argument not in ignored}
         try:
             self.tree = values.to_tree(counted, deepest=limits.nesting + 1, largest=limits.argument_bytes)
         except values.TooDeep:
@@ -83,7 +85,7 @@ class Call:
 
     @property
     def is_read(self) -> bool:
-        return self.operation.effect is Effect.READ
+        return self.operation.is_read
 
     @property
     def plain(self) -> dict[str, Any]:
@@ -101,16 +103,26 @@ class Call:
             "args": hide(veil, self.text),
             "digest": self.digest,
             "private_to": veil.owner if veil else None,
-            "origin": Origin(
-                run=scope.run,
-                gateway=scope.gateway,
-                agent=scope.agent,
-                restarts=scope.restarts,
-                principal=scope.principal,
-                request=scope.request,
-                call_id=scope.call_id and storable(scope.call_id, 200),
+            "origin": _origin(
+                scope.run, scope.gateway, scope.agent, scope.restarts, scope.principal, scope.request, scope.call_id
             ),
         }
+
+
+@functools.lru_cache(maxsize=64)
+def _origin(
+    run: str,
+    gateway: str,
+    agent: str | None,
+    restarts: int,
+    principal: str | None,
+    request: str | None,
+    call_id: str | None,
+) -> Origin:
+    call_id = call_id and storable(call_id, 200)
+    return Origin(
+        run=run, gateway=gateway, agent=agent, restarts=restarts, principal=principal, request=request, call_id=call_id
+    )
 
 
 def _is_storable(value: Any) -> bool:

@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
-import os
 import threading
 
 from septum.engine.config.finding import config_path
 from septum.engine.engine import Engine
+from septum.engine.environment import Variables
 from septum.engine.guards.loops import FailureLoop
 from septum.engine.settings import Settings
 from septum.engine.tool import PROCESS_TOOLS, Decorator
 from septum.stores import bridge
 
-_DECIDING = ("SEPTUM_HOME", "SEPTUM_KEY_DIR", "SEPTUM_STORE", "SEPTUM_CONFIG", "SEPTUM_WAIT")
+_DECIDING = Variables("SEPTUM_HOME", "SEPTUM_KEY_DIR", "SEPTUM_STORE", "SEPTUM_CONFIG", "SEPTUM_WAIT")
 
 _guard = threading.RLock()
-_current: tuple[list[str | None], Engine] | None = None
+_current: tuple[object, Engine] | None = None
 
 
 def default_engine() -> Engine:
     """Made at the first call, and made again if the variables that point at the store have changed since."""
     global _current
-    environment = [os.environ.get(name) for name in _DECIDING]
+    environment = _DECIDING.state()
     current = _current
     if current is not None and current[0] == environment:
         return current[1]

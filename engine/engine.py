@@ -70,7 +70,7 @@ class Engine:
     async def call(self, operation: Operation, arguments: Arguments) -> Result:
         """Take one call through the pipeline, in the current scope."""
         call = self.prepare(operation, arguments)
-        pipeline = await self.open()
+        pipeline = self._pipeline or await self.open()
         if call.operation.can_reconcile:
             self.inquiries.take_on(call.operation, pipeline.ledger)
         return await pipeline.run(call)

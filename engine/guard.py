@@ -103,6 +103,8 @@ class Guards:
             hook: [guard for guard in guards if getattr(type(guard), hook) is not getattr(Guard, hook)]
             for hook in hooks
         }
+        self.hooks = frozenset(hook for hook in hooks if self._having[hook])
+        """Those that some guard has. Every call passes many, so it is worth skipping the others."""
 
     def find(self, kind: type[G]) -> G | None:
         return next((guard for guard in self.all if isinstance(guard, kind)), None)

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
 from septum.engine.errors import ConfigError
@@ -123,22 +124,26 @@ class Operation:
         object.__setattr__(self, "axes", axes)
         self._check_numbers()
 
-    @property
+    @cached_property
+    def is_read(self) -> bool:
+        return self.effect is Effect.READ
+
+    @cached_property
     def needs_approval(self) -> bool:
         if self.confirm is None:
             return self.effect is Effect.IRREVERSIBLE or self.approvers > 1
         return self.confirm
 
-    @property
+    @cached_property
     def uses_provider_key(self) -> bool:
         declared = self.effect is Effect.KEYED or self.provider_key is not None
         return declared and self.axes.capability is not Capability.BLIND
 
-    @property
+    @cached_property
     def can_reconcile(self) -> bool:
         return self.reconciler is not None and self.axes.capability is not Capability.BLIND
 
-    @property
+    @cached_property
     def renew_every(self) -> float:
         return self.lease / 3 if self.lease_renew_interval is None else self.lease_renew_interval
 

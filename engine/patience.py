@@ -20,10 +20,10 @@ _LOOK_AGAIN = 1.0
 
 
 class Patience:
-    def __init__(self, call: Call, configured: float | None) -> None:
+    def __init__(self, call: Call, configured: float | None, began: float | None = None) -> None:
         self._wait = configured if call.scope.wait is None else call.scope.wait
         self._join_wait = call.scope.join_wait
-        self._began = time.monotonic()
+        self._began = began or time.monotonic()
         self._asked_at: float | None = None
         self._announced: set[tuple[str, str]] = set()
 

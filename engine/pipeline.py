@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Awaitable, Coroutine
 from typing import Any
 
 from septum.engine.admission import Admission
@@ -33,40 +34,45 @@ class Pipeline:
         self.keeper = Keeper(ledger)
         self._reads = SharedReads()
 
-    async def run(self, call: Call) -> Result:
+    def run(self, call: Call) -> Awaitable[Result]:
         if call.scope.steps is None:
-            return await self._run(call)
+            return self._run(call)
 
         async def as_step(step: Step) -> Result:
             call.scope = call.scope._replace(step=step)
             return await self._run(call)
 
-        return await call.scope.steps.take(call, as_step)
+        return call.scope.steps.take(call, as_step)
 
     async def _run(self, call: Call) -> Result:
         admitted = await self.admit(call)
         if isinstance(admitted, Result):
             result = admitted
-        elif call.operation.is_async or bridge.current_loop() is None:
-            result = await self._perform(call, admitted)
         else:
-            # A thread cannot be cancelled, so the record is written from that thread, when the tool has really ended.
-            result = await bridge.in_thread(bridge.run_sync, self._perform(call, admitted))
-        return result._replace(value=await self.guards.deliver(call, result.value))
+            performing = self._read(call) if admitted is None else self._write(call, admitted)
+            if call.operation.is_async or bridge.current_loop() is None:
+                result = await performing
+            else:
+                # A thread cannot be cancelled, so the record is written from that thread, when the tool has ended.
+                result = await bridge.in_thread(bridge.run_sync, performing)
+        if "deliver" in self.guards.hooks:
+            result = result._replace(value=await self.guards.deliver(call, result.value))
+        return result
 
-    async def admit(self, call: Call) -> Attempt | Result | None:
+    def admit(self, call: Call) -> Coroutine[Any, Any, Attempt | Result | None]:
         """The first half alone, for a gateway whose client performs the effect. `record` is the second."""
-        return await Admission(self, call).decide()
+        return Admission(self, call).decide()
 
-    async def _perform(self, call: Call, attempt: Attempt | None) -> Result:
-        if attempt is None:
-            return await self._read(call)
+    async def _write(self, call: Call, attempt: Attempt) -> Result:
         operation, arguments = call.operation, call.arguments
         if operation.provider_key:
             arguments = {**arguments, operation.provider_key: attempt.claim.provider_key}
         progress = Progress(attempt, operation)
         self.keeper.hold(attempt, attempt.renew, operation.renew_every)
         try:
+            if attempt.lease_is_half_gone():
+                # The commit was slow, or the event loop was blocked since. If the claim is lost, the tool must not run.
+                await attempt.renew()
             value = await self._body(call, arguments, progress)
         except BaseException as error:
             await self._record_or_retry(call, attempt, progress.ending_after(error), None, error)
@@ -92,21 +98,17 @@ class Pipeline:
     ) -> None:
         self._reads.forget()
         await attempt.end(ending, lambda transaction: self.guards.settled(call, value, error, transaction))
+        self.keeper.release(attempt)
         self.keeper.wake()
 
     async def _record_or_retry(
         self, call: Call, attempt: Attempt, ending: Ending, value: Any, error: BaseException | None
     ) -> None:
         """The tool has run. If the store fails now, the caller still gets the outcome, and the record follows."""
-
-        async def record() -> None:
-            await self.record(call, attempt, ending, value, error)
-            self.keeper.release(attempt)
-
         try:
-            await record()
+            await self.record(call, attempt, ending, value, error)
         except BaseException as failure:
-            self.keeper.keep_trying(record)
+            self.keeper.keep_trying(lambda: self.record(call, attempt, ending, value, error))
             if not isinstance(failure, StoreError):
                 raise
             log.warning(

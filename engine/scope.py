@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
+from septum.engine.environment import Variables
 from septum.engine.errors import ConfigError
 from septum.engine.stored import storable
 from septum.stores.transaction import Transaction
@@ -69,12 +70,12 @@ class Scope(NamedTuple):
 
 _overrides: ContextVar[Mapping[str, Any] | None] = ContextVar("septum_scope", default=None)
 
+_SUPERVISION = Variables("SEPTUM_RUN_ID", "SEPTUM_AGENT", "SEPTUM_RESTARTS")
 _FOR_ONE_CALL = dict.fromkeys(("key", "step", "steps", "call_id", "context", "recheck"))
 
 
 def current_scope() -> Scope:
-    environment = os.environ
-    scope = _ambient(os.getpid(), environment.get("SEPTUM_RUN_ID"), environment.get("SEPTUM_AGENT"))
+    scope = _ambient(os.getpid(), _SUPERVISION.state())
     overrides = _overrides.get()
     return scope._replace(**overrides) if overrides else scope
 
@@ -85,7 +86,8 @@ def _process_run(pid: int) -> str:
 
 
 @functools.lru_cache(maxsize=8)
-def _ambient(pid: int, run: str | None, agent: str | None) -> Scope:
+def _ambient(pid: int, _variables: object) -> Scope:
+    run, agent = os.environ.get("SEPTUM_RUN_ID"), os.environ.get("SEPTUM_AGENT")
     restarts = os.environ.get("SEPTUM_RESTARTS", "")
     return Scope(
         run=storable(run) if run else _process_run(pid),
@@ -107,10 +109,13 @@ def scoped(**changes: Any) -> Iterator[None]:
         _overrides.reset(token)
 
 
+_UNCHANGED = nullcontext()
+
+
 def scope_of_body() -> AbstractContextManager[None]:
     """What identifies one call is not handed down to the tools that its body calls in turn."""
     overrides = _overrides.get()
-    return scoped(**_FOR_ONE_CALL) if overrides and not overrides.keys().isdisjoint(_FOR_ONE_CALL) else nullcontext()
+    return scoped(**_FOR_ONE_CALL) if overrides and not overrides.keys().isdisjoint(_FOR_ONE_CALL) else _UNCHANGED
 
 
 def checked_id(value: object, what: str) -> str:

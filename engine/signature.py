@@ -56,6 +56,7 @@ class FunctionShape:
         parameters = self.signature.parameters.values()
         self._named = {p.name: p for p in parameters if p.kind is not _P.VAR_KEYWORD}
         self._positional = [p.name for p in parameters if p.kind in (_P.POSITIONAL_ONLY, _P.POSITIONAL_OR_KEYWORD)]
+        self._given_in_order = [name for name in self._positional if name != supplied]
         self._rest = next((p.name for p in parameters if p.kind is _P.VAR_POSITIONAL), None)
         self._extra = next((p for p in parameters if p.kind is _P.VAR_KEYWORD), None)
 
@@ -63,23 +64,29 @@ class FunctionShape:
         return name in self._named or self._extra is not None
 
     def by_name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        names = [name for name in self._positional if name != self._supplied]
+        if not args:
+            return kwargs
+        names = self._given_in_order
         arguments = dict(zip(names, args, strict=False))
         if len(args) > len(names):
             if self._rest is None:
                 raise self._invalid(f"it takes {len(names)} positional arguments and got {len(args)}")
             arguments[self._rest] = args[len(names) :]
+        if not kwargs:
+            return arguments
         if twice := arguments.keys() & kwargs.keys():
             raise self._invalid(f"{min(twice)} was given twice")
         return arguments | kwargs
 
     def invoke(self, arguments: Arguments) -> Any:
         keywords = dict(arguments)
-        positional = [keywords.pop(name) for name in self._positional]
+        positional = [*map(keywords.pop, self._positional)]
         rest = keywords.pop(self._rest, ()) if self._rest else ()
         return self._function(*positional, *rest, **keywords)
 
     def validate(self, arguments: Arguments) -> dict[str, Any]:
+        if [*zip(arguments, map(type, arguments.values()), strict=True)] == self._plainest_call:
+            return dict(arguments)
         valid, problems = {}, []
         for name, value in arguments.items():
             parameter = self._named.get(name, self._extra)
@@ -138,9 +145,16 @@ class FunctionShape:
         return self._resolved(self.signature.return_annotation)
 
     @cached_property
-    def _adapters(self) -> dict[str, TypeAdapter[tuple[Any]] | None]:
-        # Built at the first call, since annotations may name classes that are defined further down the module.
+    def _plainest_call(self) -> list[tuple[str, object]] | None:
+        """Each argument's name and type, where a value of exactly that type would pass unchanged."""
+        # Worked out at the first call, since annotations may name classes that are defined further down the module.
+        call = [(p.name, self._annotation_of(p)) for p in self._named.values() if p.name != self._supplied]
         _remember_classes(self._returns)
+        is_plain = all(any(annotation is kind for kind in (str, int, float, bool, bytes)) for _, annotation in call)
+        return call if is_plain else None
+
+    @cached_property
+    def _adapters(self) -> dict[str, TypeAdapter[tuple[Any]] | None]:
         checked = [p for p in self.signature.parameters.values() if p.name not in self._unchecked]
         return {parameter.name: _adapter(self._annotation_of(parameter)) for parameter in checked}
 

@@ -18,6 +18,7 @@ from septum.engine.ledger.veil import hide
 from septum.engine.stored import describe_error, storable
 from septum.stores import bridge
 
+POSSIBLE_DUPLICATE = Ask("possible duplicate: the same write finished a moment ago, and others have come since")
 _LONGEST_TEXT = 1 << 20
 
 
@@ -28,15 +29,15 @@ class Gate:
         self._call, self._guards = call, guards
         self._awaited: str | None = None
         self._preview: tuple[str, str] | None = None
+        self.valid_until = 0.0
+        """When the approval or grant that `spend` gave runs out."""
 
-    async def asks(self, *, possible_duplicate: bool = False) -> list[Ask]:
+    async def asks(self) -> list[Ask]:
         """Every reason why the call needs approval."""
         operation = self._call.operation
-        asks = [ask for ask in await self._guards.each("ask", self._call) if ask]
+        asks = [*filter(None, await self._guards.each("ask", self._call))] if "ask" in self._guards.hooks else []
         if operation.ask and (why := await bridge.resolve(operation.ask(self._call.arguments))):
             asks.append(Ask(why))
-        if possible_duplicate:
-            asks.append(Ask("possible duplicate: the same write finished a moment ago, and others have come since"))
         if operation.needs_approval:
             why = "is irreversible" if operation.effect is Effect.IRREVERSIBLE else "always needs confirmation"
             asks.insert(0, Ask(f"the tool {why}", operation.approvers))
@@ -58,6 +59,7 @@ class Gate:
         if found and found.state is ApprovalState.APPROVED:
             signers = await self._valid_signers(transaction, found, claim_id, fence)
             if len(signers) >= needed:
+                self.valid_until = min(found.expires_at, sorted(signers.values())[-needed])
                 used = found.but(state=ApprovalState.USED, revision=found.revision + 1)
                 approval.save(transaction, used, "approval_used", ", ".join(sorted(signers)))
                 return found.id
@@ -65,6 +67,7 @@ class Gate:
             if found and found.state in OPEN:
                 used = found.but(state=ApprovalState.USED, revision=found.revision + 1, grant_id=standing.id)
                 approval.save(transaction, used, "approval_used", detail="by a standing grant")
+            self.valid_until = standing.expires_at
             return standing.id
 
         transaction.discard()
@@ -86,11 +89,12 @@ class Gate:
 
     async def _valid_signers(
         self, transaction: LedgerTransaction, found: Approval, claim_id: str, fence: int
-    ) -> set[str]:
+    ) -> dict[str, float]:
+        """Until when each one's yes holds."""
         # The statement is made from the call in hand, so nothing in the stored request is taken on trust.
         call, store = self._call, transaction.store
         actual = found.but(**call.stored_fields(), claim_id=claim_id, fence=fence)
-        signers = set()
+        signers = {}
         for yes in found.yeses:
             if store.now() >= yes.valid_until or actual.private_to not in (None, yes.signature.user):
                 continue
@@ -101,7 +105,7 @@ class Gate:
                 )
             except BadSignature:
                 continue
-            signers.add(yes.signature.user)
+            signers[yes.signature.user] = yes.valid_until
         return signers
 
     async def _request(

@@ -18,7 +18,7 @@ from septum.engine.guards.repeats import (
     loop_warning,
     short_digest,
 )
-from septum.engine.guards.stops import HardStop, Stops, run_key
+from septum.engine.guards.stops import HardStop, Stops, record_of_run
 from septum.engine.ledger.ledger import LedgerTransaction
 from septum.stores.contract import Delete, Put, Ref
 from septum.stores.store import Store
@@ -38,6 +38,10 @@ class _Streak(NamedTuple):
 _STREAK = struct.Struct(">6s4sIdd")
 
 
+def _ref(call: Call, store: Store) -> Ref:
+    return record_of_run(FAILURES, store, call.scope.run)
+
+
 class FailureLoop(Guard):
     """What is on when no loop guard is configured. While calls succeed, it writes nothing."""
 
@@ -45,12 +49,13 @@ class FailureLoop(Guard):
     needs = (Stops,)
 
     def records(self, call: Call, store: Store) -> Iterable[Ref]:
-        return [Ref(FAILURES, run_key(call, store))]
+        return [_ref(call, store)]
 
     async def admit(self, call: Call, transaction: LedgerTransaction) -> None:
         now = transaction.store.now()
         began = call.notes.setdefault("began", now)
-        streak = call.notes[FAILURES] = await self._streak(call, transaction)
+        is_clear = transaction.lacks(_ref(call, transaction.store))
+        streak = call.notes[FAILURES] = None if is_clear else await self._streak(call, transaction)
         if streak is None or streak.failures < MOST_FAILURES or streak.call != call_digest(call):
             return
         if stops.is_excused(call) or await follows_crash_or_verdict(call, transaction):
@@ -71,7 +76,7 @@ class FailureLoop(Guard):
     ) -> None:
         if error is None:
             if call.notes.get(FAILURES):
-                transaction.stage(Delete(Ref(FAILURES, run_key(call, transaction.store))))
+                transaction.stage(Delete(_ref(call, transaction.store)))
         elif isinstance(error, Exception):
             streak, now = await self._streak(call, transaction), transaction.store.now()
             failure = _Streak(call_digest(call), short_digest(type(error).__name__, 4), 1, now)
@@ -82,9 +87,9 @@ class FailureLoop(Guard):
             self._save(call, transaction, failure)
 
     async def _streak(self, call: Call, transaction: LedgerTransaction) -> _Streak | None:
-        body = await transaction.body(Ref(FAILURES, run_key(call, transaction.store)), check=False)
+        body = await transaction.body(_ref(call, transaction.store), check=False)
         streak = _Streak(*_STREAK.unpack_from(body)) if body else None
         return streak if streak and streak.at > stops.cleared_at(call) else None
 
     def _save(self, call: Call, transaction: LedgerTransaction, streak: _Streak) -> None:
-        transaction.stage(Put(Ref(FAILURES, run_key(call, transaction.store)), None, _STREAK.pack(*streak)))
+        transaction.stage(Put(_ref(call, transaction.store), None, _STREAK.pack(*streak)))

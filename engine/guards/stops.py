@@ -78,6 +78,11 @@ def key_of_run(store: Store, run: str) -> str:
     return store.opaque("guarded run", run)
 
 
+@functools.lru_cache(maxsize=256)
+def record_of_run(kind: str, store: Store, run: str) -> Ref:
+    return Ref(kind, key_of_run(store, run))
+
+
 async def load(transaction: LedgerTransaction, key: str, *, check: bool = True) -> Stop | None:
     body = await transaction.body(Ref(STOP, key), check=check)
     return None if body is None else Stop.decode(body)
@@ -114,13 +119,16 @@ class Stops(Guard):
     name = "hard_stop"
 
     def records(self, call: Call, store: Store) -> Iterable[Ref]:
-        return [Ref(STOP, run_key(call, store))]
+        return [record_of_run(STOP, store, call.scope.run)]
 
     async def replaying(self, call: Call, transaction: LedgerTransaction) -> None:
         # A replay has no effect, so a restarted agent may catch up to where it was held.
         await self._look(call, transaction)
 
     async def admit(self, call: Call, transaction: LedgerTransaction) -> None:
+        if transaction.lacks(record_of_run(STOP, transaction.store, call.scope.run)):
+            call.notes[STOP] = None
+            return
         stop = await self._look(call, transaction)
         if stop and stop.state is StopState.HELD:
             raise HardStop.of(stop.run, stop.guard, stop.reason, is_new=False)

@@ -29,6 +29,9 @@ class Attempt:
         # Two racers compute the same fence, and only the token says whose commit it was.
         return claim.fence != self.fence or claim.owner_token == self._token
 
+    def lease_is_half_gone(self) -> bool:
+        return self.ledger.store.now() >= self.claim.lease_until - self.claim.lease / 2
+
     async def renew(self, lease: float | None = None) -> None:
         await self._write(lambda claim, now: transitions.renewed(claim, now, lease))
 
@@ -42,31 +45,39 @@ class Attempt:
     async def end(self, ending: Ending, alongside: Alongside | None = None) -> None:
         """Record how the attempt ended. If the claim has been lost meanwhile, that is kept as evidence."""
         known, version = self._known
-
-        async def work(transaction: LedgerTransaction, before: Claim | None, version: int | None = None) -> Claim:
-            if before is None or not self.owns(before):
-                return self.claim
-            after = transitions.ended(before, transaction.store.now(), self.fence, ending)
-            if after is not before:
-                transaction.save(after, before, version=version)
-                if alongside:
-                    await alongside(transaction)
-            return after
-
-        async def afresh(transaction: LedgerTransaction) -> Claim:
-            return await work(transaction, await transaction.claim(known.id))
-
         if version is not None:
             # Usually nothing has touched the claim since this owner wrote it, and it need not be read again.
-            transaction = self.ledger.begin()
-            claim = await work(transaction, known, version)
+            transaction = LedgerTransaction(self.ledger)
+            claim = await self._stage_end(transaction, known, version, ending, alongside)
             try:
                 await transaction.commit()
                 self.claim = claim
                 return
             except Conflict:
                 pass
+
+        async def afresh(transaction: LedgerTransaction) -> Claim:
+            stored = await transaction.claim(known.id)
+            if stored is None or not self.owns(stored):
+                return self.claim
+            return await self._stage_end(transaction, stored, None, ending, alongside)
+
         self.claim = await self.ledger.transact(afresh)
+
+    async def _stage_end(
+        self,
+        transaction: LedgerTransaction,
+        before: Claim,
+        version: int | None,
+        ending: Ending,
+        alongside: Alongside | None,
+    ) -> Claim:
+        after = transitions.ended(before, transaction.store.now(), self.fence, ending)
+        if after is not before:
+            transaction.save(after, before, version=version)
+            if alongside:
+                await alongside(transaction)
+        return after
 
     async def _write(self, move: Callable[[Claim, float], Claim]) -> None:
         def fenced(claim: Claim, now: float) -> Claim:

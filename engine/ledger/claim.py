@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import json
 from enum import StrEnum
@@ -25,6 +26,13 @@ class State(StrEnum):
     AMBIGUOUS = "ambiguous"
     COMPLETED = "completed"
     FAILED = "failed"
+
+
+_STATES = {
+    Outcome.IN_FLIGHT: State.RUNNING,
+    Outcome.COMPLETED: State.COMPLETED,
+    Outcome.FAILED_BEFORE_EFFECT: State.FAILED,
+}
 
 
 class Rule(Word):
@@ -175,19 +183,12 @@ class Claim(StoredCall):
     pruned: bool = False
 
     def encode(self) -> bytes:
-        # Written twice for each write, so it is worth keeping small. Every optional field defaults to None.
-        return self.__pydantic_serializer__.to_json(self, exclude_none=True)
+        # Written twice for each write, so it is worth keeping small.
+        return self.__pydantic_serializer__.to_json(self, exclude_defaults=True)
 
     @property
     def state(self) -> State:
-        match self.outcome:
-            case Outcome.IN_FLIGHT:
-                return State.RUNNING
-            case Outcome.COMPLETED:
-                return State.COMPLETED
-            case Outcome.FAILED_BEFORE_EFFECT:
-                return State.FAILED
-        return State.AMBIGUOUS
+        return _STATES.get(self.outcome) or State.AMBIGUOUS
 
     @property
     def provider_key(self) -> str:
@@ -209,7 +210,9 @@ class Claim(StoredCall):
     @property
     def fingerprint(self) -> str:
         """What a receipt vouches for."""
-        facts = f"{self.id} {self.tool} {self.digest} {self.fence} {self.outcome} {self.boundary} {self.result}"
+        facts = " ".join(
+            (self.id, self.tool, self.digest, str(self.fence), self.outcome, self.boundary, str(self.result))
+        )
         return hashlib.sha256(facts.encode()).hexdigest()[:32]
 
     def key_covers(self, now: float) -> bool:
@@ -241,5 +244,6 @@ Marking = Literal["claim", "tool", "client"]
 """Who says that the boundary is reached: the claim itself, the tool's body, or a client that cannot be made to."""
 
 
+@functools.lru_cache(maxsize=256)
 def claim_ref(claim_id: str) -> Ref:
     return Ref(CLAIM, claim_id)

@@ -5,10 +5,11 @@ from __future__ import annotations
 import json
 import os
 import weakref
+from typing import Any
 
 from septum.engine.call import Call
 from septum.engine.ledger import identity
-from septum.engine.ledger.claim import Claim, Moment, Rule, State
+from septum.engine.ledger.claim import Claim, Moment, Origin, Rule, State
 from septum.engine.ledger.envelope import Boundary, Outcome
 from septum.engine.ledger.identity import Slot, StepRecord
 from septum.engine.ledger.ledger import LedgerTransaction
@@ -18,17 +19,33 @@ from septum.engine.operation import Operation
 from septum.stores.contract import Put
 
 _LARGEST_SCHEMA = 64 << 10
-_result_schemas: weakref.WeakKeyDictionary[Operation, str | None] = weakref.WeakKeyDictionary()
+_blanks: weakref.WeakKeyDictionary[Operation, Claim] = weakref.WeakKeyDictionary()
 
 
-def _result_schema(operation: Operation) -> str | None:
-    """Kept with an open claim, so that a console which has never seen the tool can check a verdict's result."""
-    if operation not in _result_schemas:
-        schema = operation.shape.output_schema()
-        text = json.dumps(schema, separators=(",", ":"))
-        # Every claim would carry a huge one. A verdict's result is then checked only when it is replayed.
-        _result_schemas[operation] = text if schema and len(text) <= _LARGEST_SCHEMA else None
-    return _result_schemas[operation]
+def _blank(operation: Operation) -> Claim:
+    """All that a tool's first attempts have in common, validated once."""
+    schema = operation.shape.output_schema()
+    text = json.dumps(schema, separators=(",", ":"))
+    of_one_call: dict[str, Any] = dict.fromkeys(("id", "application", "tenant", "args", "digest", "owner_token"), "")
+    of_one_call |= dict.fromkeys(("lease_until", "first_started_at", "started_at"), 0.0)
+    return Claim(
+        **of_one_call,
+        **operation.axes._asdict(),
+        tool=operation.name,
+        effect=operation.effect,
+        origin=Origin(run="", gateway=""),
+        rule=Rule.ARGUMENTS,
+        boundary=Boundary.MAYBE_CROSSED if operation.marking == "claim" else Boundary.NOT_CROSSED,
+        boundary_is_fenced=operation.marking == "tool",
+        outcome=Outcome.IN_FLIGHT,
+        fence=1,
+        revision=1,
+        lease=operation.lease,
+        has_reconciler=operation.can_reconcile,
+        # With it, a console that has never seen the tool can check a verdict's result. Every claim would carry a
+        # huge one, so that result is then checked only when it is replayed.
+        result_schema=text if schema and len(text) <= _LARGEST_SCHEMA else None,
+    )
 
 
 def next_fence(plan: Plan) -> int:
@@ -37,39 +54,37 @@ def next_fence(plan: Plan) -> int:
 
 def new_attempt(call: Call, slot: Slot, plan: Plan, now: float, approval_id: str | None) -> Claim:
     operation, earlier = call.operation, plan.twin
-    first_started_at = earlier.first_started_at if earlier else now
-    doubtful = earlier is not None and earlier.state is State.AMBIGUOUS
-    starts_clear = operation.marking != "claim" and not doubtful
-    history = {}
-    if earlier is not None:
-        history = {name: getattr(earlier, name) for name in ("verdicts", "late_finishes", "reconciliations", "replays")}
-        history["reference"] = earlier.reference if doubtful else None
-    key_expires_at = first_started_at + operation.provider_key_window if operation.uses_provider_key else None
-    return Claim(
+    if (blank := _blanks.get(operation)) is None:
+        blank = _blanks[operation] = _blank(operation)
+    fields = call.stored_fields()
+    fields.update(
         id=plan.generation.id,
-        **call.stored_fields(),
-        **operation.axes._asdict(),
-        **history,
         rule=slot.rule,
-        boundary=Boundary.NOT_CROSSED if starts_clear else Boundary.MAYBE_CROSSED,
-        boundary_is_fenced=operation.marking == "tool",
-        outcome=Outcome.IN_FLIGHT,
-        fence=next_fence(plan),
         owner=None if operation.marking == "client" else Process.current(),
         owner_token=os.urandom(12).hex(),
-        lease=operation.lease,
         lease_until=now + operation.lease,
-        inherits_doubt=doubtful,
-        key_expires_at=key_expires_at,
-        confirmed=approval_id is not None,
-        approval_id=approval_id,
-        first_started_at=first_started_at,
+        first_started_at=now,
         started_at=now,
-        result_schema=_result_schema(operation),
-        has_reconciler=operation.can_reconcile,
-        revision=(earlier.revision if earlier else 0) + 1,
-        timeline=(*(earlier.timeline[-30:] if earlier else ()), Moment(now, "claimed", f"attempt {next_fence(plan)}")),
+        timeline=(Moment(now, "claimed", "attempt 1"),),
     )
+    if earlier is not None:
+        fields.update(_inherited(earlier, now))
+    if approval_id is not None:
+        fields.update(confirmed=True, approval_id=approval_id)
+    if operation.uses_provider_key:
+        fields["key_expires_at"] = fields["first_started_at"] + operation.provider_key_window
+    return blank.but(**fields)
+
+
+def _inherited(earlier: Claim, now: float) -> dict[str, Any]:
+    kept = ("first_started_at", "verdicts", "late_finishes", "reconciliations", "replays")
+    fields = {name: getattr(earlier, name) for name in kept}
+    fence = earlier.fence + 1
+    timeline = (*earlier.timeline[-30:], Moment(now, "claimed", f"attempt {fence}"))
+    fields.update(fence=fence, revision=earlier.revision + 1, timeline=timeline)
+    if earlier.state is State.AMBIGUOUS:
+        fields.update(inherits_doubt=True, boundary=Boundary.MAYBE_CROSSED, reference=earlier.reference)
+    return fields
 
 
 def stage(transaction: LedgerTransaction, call: Call, slot: Slot, plan: Plan, claim: Claim) -> None:

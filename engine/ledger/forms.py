@@ -8,9 +8,10 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
-from septum.engine.ledger.values import TAG
+from septum.engine.ledger.values import TAG, json_writer
 
-_sorted_text = json.JSONEncoder(separators=(",", ":"), sort_keys=True, check_circular=False).encode
+_sorted_text = json_writer(sort_keys=True)
+_SPELT_ONE_WAY = frozenset([str, int, bool, type(None)])
 
 
 def plain(tree: Any, *, name_classes: bool = False) -> Any:
@@ -44,11 +45,12 @@ def _canonical(tree: Any) -> Any:
     if isinstance(tree, float):
         return int(tree) if tree.is_integer() else tree
     if isinstance(tree, list):
-        return [_canonical(item) for item in tree]
+        return tree if _SPELT_ONE_WAY.issuperset(map(type, tree)) else [_canonical(item) for item in tree]
     if not isinstance(tree, dict):
         return tree
     if TAG not in tree:
-        return {name: _canonical(item) for name, item in tree.items()}
+        is_flat = _SPELT_ONE_WAY.issuperset(map(type, tree.values()))
+        return tree if is_flat else {name: _canonical(item) for name, item in tree.items()}
     tag, content = tree[TAG], _canonical(tree["value"])
     match tag:
         case "tuple":

@@ -59,11 +59,11 @@ def _key(call: Call) -> object:
         if key is None:
             parts = [call.scope.key]
         else:
-            parts = [key(call.arguments)] if callable(key) else [call.arguments.get(name) for name in key]
+            parts = [key(call.arguments)] if callable(key) else [*map(call.arguments.get, key)]
         tree = values.to_tree(parts)
     except Exception as error:
         raise InvalidArguments(f"{call.tool} was not run: its key failed ({describe_error(error)}).") from error
-    if all(part is None or part == "" for part in tree):
+    if tree.count(None) + tree.count("") == len(tree):
         raise InvalidArguments(f"{call.tool} was not run: its key is empty, which would make all such calls one.")
     return tree
 

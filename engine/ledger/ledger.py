@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterable
-from typing import TypeVar
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
+from typing import Any, TypeVar
 
 from septum.engine.accounts.roster import Roster
 from septum.engine.errors import NotFound
@@ -20,8 +20,10 @@ CONTRADICTION = "contradiction"
 
 
 class LedgerTransaction(Transaction):
+    __slots__ = ("_notes", "ledger")
+
     def __init__(self, ledger: Ledger) -> None:
-        super().__init__(ledger.store)
+        Transaction.__init__(self, ledger.store)
         self.ledger = ledger
         self._notes: list[Note] = []
 
@@ -40,28 +42,22 @@ class LedgerTransaction(Transaction):
 
     def save(self, claim: Claim, before: Claim | None, *, actor: str = "", version: int | None = None) -> None:
         """Stage a claim, with a receipt for each decision since `before`. `version` stands in for having read it."""
-        ref, state = claim_ref(claim.id), PRUNED if claim.pruned else claim.state.value
-        if version is None:
-            self.put(ref, claim.encode(), state)
-        else:
-            self.stage(Put(ref, version, claim.encode(), state))
-        decisions = claim.revision - (before.revision if before else 0)
-        for back in range(decisions, 0, -1):
+        claim_id, revision = claim.id, claim.revision
+        ref, state = claim_ref(claim_id), PRUNED if claim.pruned else str(claim.state)
+        self._staged[ref] = Put(ref, self.version(ref) if version is None else version, claim.encode(), state)
+        for back in range(revision - (before.revision if before else 0), 0, -1):
             at, event, detail = claim.timeline[-back]
-            vouched = (claim.revision, claim.fingerprint) if back == 1 else (0, "")
-            self._notes.append(Note(at, event, claim.tool, claim.id, claim.origin.run, actor, detail, *vouched))
+            vouched = (revision, claim.fingerprint) if back == 1 else (0, "")
+            self._notes.append(Note(at, event, claim.tool, claim_id, claim.origin.run, actor, detail, *vouched))
             if event == CONTRADICTION:
-                self.stage(Put(Ref(CONTRADICTION, claim.id), None, b""))
+                self.stage(Put(Ref(CONTRADICTION, claim_id), None, b""))
 
     def discard(self) -> None:
         super().discard()
         self._notes.clear()
 
-    async def commit(self) -> None:
-        if self._notes:
-            await self.ledger.journal.commit(self.changes(), self._notes)
-        else:
-            await super().commit()
+    def commit(self) -> Coroutine[Any, Any, None]:
+        return self.ledger.journal.commit(self.changes(), self._notes) if self._notes else super().commit()
 
 
 class Ledger:

@@ -5,8 +5,6 @@ Each process writes chains of its own, one for each commit that it has under way
 
 from __future__ import annotations
 
-import hashlib
-import hmac
 import json
 import secrets
 from collections.abc import Sequence
@@ -15,6 +13,7 @@ from typing import NamedTuple
 
 from septum.engine.ledger.values import to_text
 from septum.stores.contract import ABSENT, Change, Put, Ref
+from septum.stores.crypto.mac import Mac
 from septum.stores.errors import Conflict, StoreDamaged
 from septum.stores.store import Entry, Store
 
@@ -80,16 +79,11 @@ class Journal:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._key = hmac.new(store.secret("receipts"), digestmod=hashlib.sha256)
+        self.sign = Mac(store.secret("receipts")).hex
         self._idle: list[Head] = []
         self._run_groups: dict[str, str] = {}
         self.heads: dict[str, Head] = {}
         """How far each of this process's chains is known to be committed."""
-
-    def sign(self, text: bytes) -> str:
-        mac = self._key.copy()
-        mac.update(text)
-        return mac.hexdigest()
 
     def run_group(self, run: str) -> str:
         if (group := self._run_groups.get(run)) is None:

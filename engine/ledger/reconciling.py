@@ -116,6 +116,16 @@ async def reconcile(ledger: Ledger, claim_id: str, operation: Operation, limits:
     return await ledger.change(claim_id, act)
 
 
+async def reconcile_within(
+    seconds: float | None, ledger: Ledger, claim_id: str, operation: Operation, limits: Limits
+) -> Claim | None:
+    """For a caller that may not block for long. None means that the reconciler goes on in the background."""
+    try:
+        return await bridge.wait(bridge.spawn(reconcile(ledger, claim_id, operation, limits)), seconds)
+    except TimeoutError:
+        return None
+
+
 def _why_only_advice(claim: Claim) -> str:
     if claim.owner_may_act or claim.inherits_doubt:
         return "an owner may be alive, and may yet act"

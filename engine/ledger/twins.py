@@ -7,7 +7,7 @@ from typing import NamedTuple
 from septum.engine.call import Call
 from septum.engine.errors import ArgsDrift, Refused
 from septum.engine.ledger import identity
-from septum.engine.ledger.claim import Claim, Rule, State
+from septum.engine.ledger.claim import Claim, Rule, State, claim_ref
 from septum.engine.ledger.identity import Generation, Slot
 from septum.engine.ledger.ledger import LedgerTransaction, observed
 from septum.engine.ledger.recovery import Decision, decide
@@ -24,6 +24,8 @@ class Plan(NamedTuple):
 
 async def plan(transaction: LedgerTransaction, call: Call, slot: Slot, awaited: str | None) -> Plan:
     """`awaited` is the claim that this call has been waiting on. It shares that result, whatever its run."""
+    if awaited is None and call.scope.step is None and transaction.lacks(claim_ref(slot.id)):
+        return Plan(Decision.RUN, Generation(0, slot.id, None))
     now = transaction.store.now()
     own = await identity.recorded_step(transaction, call, call.scope.step) if call.scope.step else None
     own = own or (await transaction.claim(awaited) if awaited else None)

@@ -22,6 +22,7 @@ from pydantic import BaseModel, TypeAdapter
 TAG = "$septum"
 _DEEPEST = 200
 _LARGEST_PLAIN_INT = 10**1000
+_ONLY_TEXT = frozenset([str])
 
 
 class Unstorable(ValueError):
@@ -81,6 +82,8 @@ def remember_class(cls: type) -> str:
 
 
 class _Writer:
+    __slots__ = ("_deepest", "_room")
+
     def __init__(self, deepest: int, largest: float) -> None:
         self._deepest = deepest
         self._room = largest
@@ -95,6 +98,8 @@ class _Writer:
             return value
         if (kind is int and abs(value) < _LARGEST_PLAIN_INT) or (kind is float and math.isfinite(value)):
             return value
+        if kind is dict and depth <= self._deepest and TAG not in value and _ONLY_TEXT.issuperset(map(type, value)):
+            return {name: self.write(item, depth + 1) for name, item in value.items()}
         if (depth > self._deepest and isinstance(value, Iterable | BaseModel)) or depth > self._deepest + 1:
             raise TooDeep
         if isinstance(value, list):
@@ -154,7 +159,19 @@ def to_tree(value: Any, *, deepest: int = _DEEPEST, largest: float = math.inf) -
         raise TooDeep from None
 
 
-to_text: Callable[[Any], str] = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+def json_writer(*, sort_keys: bool) -> Callable[[Any], str]:
+    """Compact JSON. The standard encoder builds its C half anew for each value, which costs more than using it."""
+    encoder = json.JSONEncoder(separators=(",", ":"), sort_keys=sort_keys, check_circular=False)
+    try:
+        from _json import encode_basestring_ascii, make_encoder
+
+        write = make_encoder(None, encoder.default, encode_basestring_ascii, None, ":", ",", sort_keys, False, True)
+    except (ImportError, TypeError):
+        return encoder.encode
+    return lambda value: "".join(write(value, 0))
+
+
+to_text = json_writer(sort_keys=False)
 
 
 def from_tree(tree: Any) -> Any:

@@ -13,6 +13,7 @@ from septum.stores.contract import Put
 from septum.stores.errors import ReadOnly, StoreDamaged
 from tests.support.accounts import make_api_key, make_user
 from tests.support.agents import only
+from tests.support.clock import Clock
 from tests.support.waiting import eventually
 
 
@@ -89,6 +90,23 @@ async def test_expiry_is_checked_again_at_the_moment_of_use(engine, desk, admin,
     clock.advance(901)
     assert ask(drop, "users") != request.id
     assert ran == []
+
+
+@pytest.mark.parametrize("by", ["approval", "grant"])
+async def test_a_yes_that_runs_out_during_the_last_guard_does_not_run_the_call(engine, desk, admin, by, ran):
+    class SlowCheck(septum.Guard):
+        async def before_effect(self, call, transaction):
+            clock.advance(1000)
+
+    async with septum.Engine(guards=[SlowCheck()], wait=0) as slow:
+        clock = Clock(slow.store)
+        drop = slow.tool(lambda table="users": ran.append(table), name="drop", confirm=True)
+        if by == "approval":
+            await desk.approvals.approve(admin, ask(drop))
+        else:
+            await desk.grants.issue(admin, "drop", {"table": "users"}, seconds=900)
+        ask(drop)
+    assert (ran, await desk.claims.page()) == ([], [])
 
 
 @pytest.mark.parametrize("outcome", ["refused", "lost"])

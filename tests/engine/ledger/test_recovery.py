@@ -290,7 +290,7 @@ async def test_a_verdict_given_while_the_script_was_away_reaches_its_next_run_on
         assert pay() == "a new payment"
 
 
-async def test_a_verdict_written_with_the_service_key_alone_is_not_believed(engine, desk, admin):
+async def test_a_signed_verdict_whose_result_was_changed_is_not_believed(engine, desk, admin):
     pay, keys = scripted(engine, TimeoutError(), "again")
     pytest.raises(TimeoutError, pay)
     claim = await desk.claims.resolve(admin, (await only(desk.claims.page())).id, completed=True, result=1, reason="r")
