@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Iterable
 from enum import StrEnum
 
@@ -52,6 +53,8 @@ class HardStop(Waiting, GuardStop):
 
     @classmethod
     def of(cls, run: str, guard: str, reason: str, *, is_new: bool = True) -> HardStop:
+        # A client may have chosen the run's id, and an operator may paste the command into a shell.
+        typed = run if re.fullmatch(r"\w[\w.-]*", run, re.ASCII) else "RUN"
         return cls(
             f"Run {run} is held by {guard}: {reason}. The call has not run, and none will until an operator releases "
             "the run. Do not work around it.",
@@ -59,7 +62,7 @@ class HardStop(Waiting, GuardStop):
             guard=guard,
             reason=reason,
             is_new=is_new,
-            command="septum guards release RUN (--clear | --allow-one | --end)",
+            command=f"septum guards release {typed} (--clear | --allow-one | --end)",
         )
 
 

@@ -4,6 +4,7 @@ import pytest
 
 import septum
 from septum import guards
+from septum.engine.guards.stops import HardStop
 
 
 @pytest.mark.parametrize(
@@ -26,3 +27,8 @@ def test_a_wrong_option_is_refused_with_the_right_one(mistake, message):
 def test_what_is_no_list_of_messages_is_refused(guarded, history):
     with pytest.raises(septum.Refused, match="history is a"):
         guards.check_history(history, engine=guarded(guards.History()))
+
+
+@pytest.mark.parametrize(("run", "typed"), [("night-7", "night-7"), ("a; b", "RUN"), ("--end", "RUN")])
+def test_a_hard_stop_gives_a_command_that_is_safe_to_paste(run, typed):
+    assert HardStop.of(run, "budget", "spent").details["command"].startswith(f"septum guards release {typed} (")
