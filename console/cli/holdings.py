@@ -64,8 +64,8 @@ def report_hits(hits: Sequence[H], heading: Callable[[H], str]) -> None:
 
 
 def report_saved(saved: Saved, verb: str, otherwise: str = "is unchanged") -> None:
-    text = f"{verb} {saved.path}, version {saved.version}." if saved.changed else f"{saved.path} {otherwise}."
-    output.report(saved, text)
+    version = f", version {saved.version}" if saved.version else ""
+    output.report(saved, f"{verb} {saved.path}{version}." if saved.changed else f"{saved.path} {otherwise}.")
 
 
 def section(title: str, lines: Sequence[str]) -> None:

@@ -13,7 +13,7 @@ from typing import TypeVar
 from septum.engine.accounts.session import Scope
 from septum.engine.errors import InvalidArguments, NotAllowed
 from septum.engine.limits import Limits
-from septum.engine.memory import editing, history, mending, transfer, undoing
+from septum.engine.memory import editing, history, mending, moving, transfer, undoing
 from septum.engine.memory.formats.paths import folder_prefix
 from septum.engine.memory.formats.sources import read_source
 from septum.engine.memory.model import (
@@ -92,7 +92,8 @@ class Bundle(ReadableBundle):
         return await self._record(bind(editing.verify, path=path, version=version), self._run(run, "verify"))
 
     async def move(self, path: str, to: str, *, run: str | None = None) -> Saved:
-        return await self._record(bind(editing.move, path=path, to=to), self._run(run, "move"))
+        """Rename a file or a folder, and update the links to and from it."""
+        return await aside(self._record(bind(moving.move, path=path, to=to), self._run(run, "move")))
 
     async def keep_beside(self, path: str, text: str, why: str, *, run: str | None = None) -> Saved:
         """Store a person's text that could not go to its path, under a free name that says why."""

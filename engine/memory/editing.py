@@ -1,4 +1,4 @@
-"""The rules for adding, writing, removing, verifying and moving a concept."""
+"""The rules for adding, writing, removing and verifying a concept."""
 
 from __future__ import annotations
 
@@ -7,15 +7,16 @@ import re
 import secrets
 
 from septum.engine.errors import InvalidArguments, Stale
-from septum.engine.memory import claims, files, graph, mending, stamps
+from septum.engine.memory import files, stamps
 from septum.engine.memory.concept import Concept, is_concept_path, is_markdown, stem_of, tags_in
 from septum.engine.memory.digesting import name_label, text_label
 from septum.engine.memory.files import FILES
-from septum.engine.memory.formats import frontmatter, links
+from septum.engine.memory.formats import frontmatter
 from septum.engine.memory.formats.paths import BadPath, clean_path, folder_prefix, slug
 from septum.engine.memory.formats.text import with_plain_newlines
 from septum.engine.memory.model import Action, Add, Change, Saved, Write
 from septum.engine.memory.recorder import Recorder
+from septum.stores.vault.snapshot import Snapshot
 from septum.stores.vault.space import FileInfo
 
 DEFAULT_TYPE = "Note"
@@ -37,7 +38,7 @@ async def verify(recorder: Recorder, path: str, version: int | None) -> Saved:
     if not concept.is_concept:
         raise InvalidArguments(f"{concept.path} is not a concept, so it has no frontmatter to hold a verification.")
     text = stamps.verified(concept, recorder.author, recorder.now, recorder.limits)
-    return await recorder.put_bytes(concept.path, _encoded(text, concept), Action.VERIFY)
+    return await recorder.put_bytes(concept.path, encoded(text, concept), Action.VERIFY)
 
 
 async def keep_beside(recorder: Recorder, path: str, text: str, why: str) -> Saved:
@@ -48,30 +49,6 @@ async def keep_beside(recorder: Recorder, path: str, text: str, why: str) -> Sav
         if not await files.find(recorder.draft, beside := f"{stem}-{mark}{ending}"):
             break
     return await _write(recorder, Write(beside, text, 0))
-
-
-async def move(recorder: Recorder, path: str, to: str) -> Saved:
-    """Rename a file, and keep the Markdown links to it and from it pointing where they did."""
-    draft = recorder.draft
-    await mending.require_whole(draft, recorder.index)
-    info = await files.require(draft, path)
-    target = clean_path(f"{to}{posixpath.basename(info.path)}" if to.endswith("/") else to)
-    target += ".md" if is_markdown(info.path) and not is_markdown(target) else ""
-    if await FILES.stat(draft, target):
-        raise Stale(f"{target} is already there. Choose another path, or delete that file first.", code="exists")
-    await _require_room(recorder, target)
-    sources = {link.source for link in await graph.backlinks(draft, recorder.index, info)} | {info.path}
-    rewritten = {source: await _relinked(recorder, source, info.path, target) for source in sorted(sources)}
-    for source, data in rewritten.items():
-        # A file that was no concept was never stamped, so what it says of a review is only a claim.
-        was = await files.require(draft, source)
-        if not files.summary(was).is_concept or await claims.is_unvouched(draft, source, files.summary(was).digest):
-            claims.mark(draft, target if source == info.path else source, files.digest(data))
-    await recorder.remove(info, Action.MOVE)
-    moved = await recorder.put_bytes(target, rewritten.pop(info.path), Action.MOVE)
-    for source, data in rewritten.items():
-        await recorder.put_bytes(source, data, Action.MOVE)
-    return moved
 
 
 async def _add(recorder: Recorder, add: Add) -> Saved:
@@ -107,7 +84,7 @@ async def _write(recorder: Recorder, write: Write) -> Saved:
     path = info.path if info else clean_path(write.path)
     if info is None:
         path += "" if posixpath.splitext(path)[1][1:].isalpha() else ".md"
-        await _require_room(recorder, path)
+        await require_room(recorder.draft, path)
     _require_version(path, info, write.version)
     before = await files.load(recorder.draft, info, recorder.limits) if info else None
     proposed = _proposed(recorder, path, write.text, before)
@@ -116,7 +93,7 @@ async def _write(recorder: Recorder, write: Write) -> Saved:
     text = proposed.text
     if proposed.is_concept:
         text = stamps.stamped(proposed, before, recorder.author, recorder.now, recorder.limits)
-    return await recorder.put_bytes(path, _encoded(text, before), Action.EDIT if before else Action.ADD)
+    return await recorder.put_bytes(path, encoded(text, before), Action.EDIT if before else Action.ADD)
 
 
 def _proposed(recorder: Recorder, path: str, text: str, before: Concept | None) -> Concept:
@@ -131,7 +108,7 @@ def _proposed(recorder: Recorder, path: str, text: str, before: Concept | None) 
     return proposed
 
 
-def _encoded(text: str, before: Concept | None) -> bytes:
+def encoded(text: str, before: Concept | None) -> bytes:
     """UTF-8, with the line endings that the file had."""
     uses_crlf = before is not None and before.data.count(b"\r") * 2 > before.data.count(b"\n")
     return (text.replace("\n", "\r\n") if uses_crlf else text).encode("utf-8", "replace")
@@ -158,13 +135,13 @@ async def _free_path(recorder: Recorder, wanted: str, text: str) -> str:
     return path
 
 
-async def _require_room(recorder: Recorder, path: str) -> None:
+async def require_room(view: Snapshot, path: str) -> None:
     """One name cannot be both a file and a folder, or the bundle could not be exported."""
     names = path.split("/")
     for folder in ("/".join(names[:depth]) for depth in range(1, len(names))):
-        if await FILES.stat(recorder.draft, folder):
+        if await FILES.stat(view, folder):
             raise BadPath(f"{folder} is a file, so nothing can be stored under it. Choose another path.")
-    if await FILES.files(recorder.draft, f"{path}/", limit=1):
+    if await FILES.files(view, f"{path}/", limit=1):
         raise BadPath(f"{path} is a folder. Choose another path.")
 
 
@@ -180,17 +157,3 @@ def _require_version(path: str, info: FileInfo | None, expected: int | None) -> 
         state = "is not there" if not found else f"is at version {found}" if expected else "is already there"
         advice = "Read it again, and make the change on what is there now."
         raise Stale(f"{path} {state}, so nothing was written. {advice}", path=path, version=found)
-
-
-async def _relinked(recorder: Recorder, source: str, old: str, new: str) -> bytes:
-    concept = await files.load(recorder.draft, await files.require(recorder.draft, source), recorder.limits)
-    home = posixpath.dirname(new if source == old else source)
-    addresses = {}
-    for reference in links.references(concept.body) if is_markdown(source) else ():
-        target = await graph.resolve(recorder.draft, recorder.index, source, reference)
-        is_rooted = reference.target.startswith("/")
-        if target and reference.style is links.Style.MARKDOWN and (target == old or (source == old and not is_rooted)):
-            target = new if target == old else target
-            addresses[reference.target] = f"/{target}" if is_rooted else posixpath.relpath(f"/{target}", f"/{home}")
-    text = links.readdressed(concept.text, lambda reference: addresses.get(reference.target))
-    return concept.data if text == concept.text else _encoded(text, concept)

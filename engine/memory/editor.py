@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shlex
 import signal
 import subprocess
 import tempfile
@@ -12,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from septum.engine.config.commands import words_of
 from septum.engine.errors import Refused
 from septum.engine.memory.formats.text import decode
 from septum.engine.settings import LOGIN_VARIABLES
@@ -33,7 +33,7 @@ def edit_text(text: str, name: str = "concept.md") -> str:
         file.touch(0o600)
         file.write_bytes(text.encode())
         try:
-            command = [editor] if Path(editor).is_file() else shlex.split(editor, posix=os.name != "nt")
+            command = [editor] if Path(editor).is_file() else words_of(editor)
             status = subprocess.run([*command, str(file)], env=environment, check=False).returncode
             if status == 0:
                 return decode(file.read_bytes())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import posixpath
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -62,12 +63,19 @@ async def find(view: Snapshot, path: str) -> FileInfo | None:
 
 async def require(view: Snapshot, path: str) -> FileInfo:
     if (info := await find(view, path)) is None:
+        if await FILES.files(view, f"{clean_path(path)}/", limit=1):
+            raise NotFound(f"{path} is a folder. List it, and name one of its files.")
         raise missing(path)
     return info
 
 
-def missing(path: str) -> NotFound:
-    return NotFound(f"The bundle has no {path}. Search for it, or list the bundle to see what is there.")
+def missing(path: str, alike: Sequence[str] = ()) -> NotFound:
+    advice = (
+        f"Did you mean {' or '.join(alike[:3])}?"
+        if alike
+        else "Search for it, or list the bundle to see what is there."
+    )
+    return NotFound(f"The bundle has no {path}. {advice}")
 
 
 async def load(view: Snapshot, info: FileInfo, limits: Limits) -> Concept:

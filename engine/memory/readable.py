@@ -11,7 +11,8 @@ from septum.engine.accounts.session import Scope
 from septum.engine.errors import InvalidArguments
 from septum.engine.limits import Limits
 from septum.engine.memory import files, graph, history, mending, transfer
-from septum.engine.memory.digesting import filter_labels
+from septum.engine.memory.concept import stem_of
+from septum.engine.memory.digesting import filter_labels, name_label
 from septum.engine.memory.files import FILES
 from septum.engine.memory.finding import Finder
 from septum.engine.memory.formats import links as link_format
@@ -31,6 +32,7 @@ from septum.engine.memory.model import (
 from septum.engine.memory.search import embedding
 from septum.stores import bridge
 from septum.stores.vault.snapshot import Snapshot
+from septum.stores.vault.space import FileInfo
 from septum.stores.vault.vault import Vault
 
 T = TypeVar("T")
@@ -62,7 +64,7 @@ class ReadableBundle:
     async def read(self, path: str, version: int | None = None) -> Concept:
         async def work(view: Snapshot) -> Concept:
             if version is None:
-                return await files.load(view, await files.require(view, path), self.limits)
+                return await files.load(view, await self._require(view, path), self.limits)
             meant = await history.path_meant(view, path)
             data = await history.content(view, meant, version) or b""
             return await files.as_concept(view, meant, version, data, self.limits)
@@ -141,13 +143,13 @@ class ReadableBundle:
 
     async def links(self, path: str) -> list[Link]:
         async def work(view: Snapshot) -> list[Link]:
-            return await graph.links(view, self._index, (await files.require(view, path)).path)
+            return await graph.links(view, self._index, (await self._require(view, path)).path)
 
         return await self._read(work)
 
-    async def backlinks(self, path: str) -> list[Link]:
+    async def backlinks(self, path: str, limit: int | None = None) -> list[Link]:
         async def work(view: Snapshot) -> list[Link]:
-            return await graph.backlinks(view, self._index, await files.require(view, path))
+            return await graph.backlinks(view, self._index, await self._require(view, path), limit)
 
         return await self._read(work)
 
@@ -160,7 +162,7 @@ class ReadableBundle:
 
     async def neighbourhood(self, path: str, depth: int = 1, limit: int = 50) -> Graph:
         async def work(view: Snapshot) -> Graph:
-            return await graph.neighbourhood(view, self._index, await files.require(view, path), depth, limit)
+            return await graph.neighbourhood(view, self._index, await self._require(view, path), depth, limit)
 
         return await self._read(work)
 
@@ -181,6 +183,13 @@ class ReadableBundle:
             if progress:
                 progress(done, max(done, total))
         return ExportReport(done - len(skipped), skipped)
+
+    async def _require(self, view: Snapshot, path: str) -> FileInfo:
+        if info := await files.find(view, path):
+            return info
+        if named := await self._index.labelled(view, name_label(stem_of(path))):
+            raise files.missing(path, [match.key for match in named])
+        return await files.require(view, path)
 
     async def _admit(self, scope: Scope) -> None:
         if self._gate is not None:

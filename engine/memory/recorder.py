@@ -24,10 +24,12 @@ class Recorder:
         self._documents: dict[str, Document | None] = {}
         self._changes = 0
 
-    async def put_bytes(self, path: str, data: bytes, action: Action) -> Saved:
+    async def put_bytes(self, path: str, data: bytes, action: Action, past: int = 0) -> Saved:
+        """`past` is the version that the bytes come from. A file that was removed gets that one's execute bit."""
         self.limits.enforce("concept_bytes", len(data), path)
         info = await FILES.stat(self.draft, path)
-        executable = info is not None and files.summary(info).executable
+        earlier = await HISTORY.stat(self.draft, history.past_file(path, past)) if past else None
+        executable = files.summary(info).executable if info else bool(earlier and earlier.meta)
         return await self.put(digested(path, data, self.limits, executable=executable), action)
 
     async def put(self, file: Digested, action: Action) -> Saved:
@@ -71,7 +73,7 @@ class Recorder:
             last = files.summary(info).version
             # A damaged file must not stand in the way of its own replacement.
             if (data := (await FILES.try_read(draft, [info]))[0]) is not None:
-                HISTORY.write(draft, history.past_file(path, last), data)
+                HISTORY.write(draft, history.past_file(path, last), data, files.summary(info).executable)
         elif last := await HISTORY.get(draft, history.removal_key(path)) or 0:
             HISTORY.remove(draft, history.removal_key(path))
         version = last + 1

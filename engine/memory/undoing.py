@@ -18,9 +18,11 @@ async def restore(recorder: Recorder, path: str, version: int | None) -> Saved:
     path = await history.path_meant(recorder.draft, path)
     if version is None:
         version = max((revision.version for revision in await history.revisions(recorder.draft, path)), default=1) - 1
+        if not version:
+            raise NotFound(f"{path} has only one version, so there is no earlier one to restore.")
     if (data := await history.content(recorder.draft, path, version)) is None:
         raise NotFound(f"{path} did not exist at version {version}. `septum memory history` lists its versions.")
-    return await recorder.put_bytes(path, data, Action.RESTORE)
+    return await recorder.put_bytes(path, data, Action.RESTORE, version)
 
 
 async def plan(
@@ -55,5 +57,5 @@ async def undo_page(recorder: Recorder, run: str, after: str | None, *, force: b
         if (data := await history.content(recorder.draft, path, version)) is None:
             await recorder.remove(await files.require(recorder.draft, path), Action.UNDO)
         else:
-            await recorder.put_bytes(path, data, Action.UNDO)
+            await recorder.put_bytes(path, data, Action.UNDO, version)
     return report, last

@@ -1,4 +1,4 @@
-"""The processor time of memory's work at one size and at four times that, in awkward shapes. In step is a ratio of 4."""
+"""The processor time of memory's work at one size and at four times that, in awkward shapes."""
 
 import sys
 import tempfile

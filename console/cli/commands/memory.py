@@ -160,7 +160,7 @@ async def edit(path: ConceptPath) -> None:
 
 @app.command()
 async def move(path: ConceptPath, to: Annotated[str, typer.Argument(help="A new path, or a folder and /.")]) -> None:
-    """Rename a file, and update the Markdown links to and from it."""
+    """Rename a file or a folder, and update the links to and from it."""
     async with own_bundle() as bundle:
         report_saved(await bundle.move(path, to), "Moved to")
 

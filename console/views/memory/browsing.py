@@ -211,7 +211,7 @@ class Browsing(Reader):
     async def _side_of(self, concept: Concept) -> Sheet:
         bundle, path = self.bundle, concept.path
         if self.side is Side.LINKS:
-            return sheets.links_sheet(await bundle.links(path), await bundle.backlinks(path))
+            return sheets.links_sheet(await bundle.links(path), await bundle.backlinks(path, sheets.MOST_LISTED + 1))
         if self.side is Side.GRAPH:
             return sheets.graph_sheet(await bundle.neighbourhood(path, depth=2, limit=60))
         if self.side is Side.HISTORY:

@@ -37,7 +37,7 @@ def node_link(node: Node, width: int = 200, nth: int = 0) -> Text:
 @dataclass(frozen=True)
 class Drawing:
     graph: Graph
-    most_rows: int = 100
+    most_rows: int
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
         sources, targets = neighbours(self.graph, self.graph.centre)
@@ -53,7 +53,7 @@ class Drawing:
 
     def _labels(self, nodes: Sequence[Node], width: int, nth: int) -> list[Text]:
         shown = nodes if len(nodes) <= self.most_rows else nodes[: self.most_rows - 1]
-        rest = [toned(f"and {len(nodes) - len(shown)} more", Tone.MUTED)] if shown is not nodes else []
+        rest = [toned("and others", Tone.MUTED)] if shown is not nodes else []
         return [node_link(node, width, nth) for node in shown] + rest
 
     def _across(self, sources: Sequence[Node], targets: Sequence[Node], width: int) -> Iterator[Text]:

@@ -15,7 +15,8 @@ from septum.console.widgets.sheet import Sheet
 from septum.engine.memory.concept import is_markdown
 from septum.engine.memory.model import Concept, Graph, Health, ImportReport, Item, Link, Revision, Trust, UndoReport
 
-_MOST_LISTED = 100
+MOST_LISTED = 100
+_ROWS_OF_GRAPH = 21
 _MOST_DIFF_LINES = 2000
 _TRUST = {
     Trust.HUMAN_REVIEWED: ("✓ human-reviewed", Tone.GOOD),
@@ -73,12 +74,14 @@ def links_sheet(links: Sequence[Link], backlinks: Sequence[Link]) -> Sheet:
         Text.assemble(("← ", Tone.MUTED), link(each.source, each.source, nth=1), "  ", toned(each.text, Tone.MUTED))
         for each in backlinks
     ]
-    sheet = _listed(_listed(Sheet(), "Links", [outward(each) for each in links]), "Backlinks", inward)
+    sheet = _listed(_listed(Sheet(), "Links", [outward(each) for each in links]), "Backlinks", inward[:MOST_LISTED])
+    if len(inward) > MOST_LISTED:
+        sheet.text("These are the first. `septum memory links` lists them all.", Tone.MUTED)
     return sheet if sheet.blocks else sheet.text("It has no links, and none point to it.", Tone.MUTED)
 
 
 def graph_sheet(graph: Graph) -> Sheet:
-    sheet = Sheet().text("").add(Drawing(graph))
+    sheet = Sheet().text("").add(Drawing(graph, _ROWS_OF_GRAPH))
     if len(graph.nodes) == 1:
         return sheet.gap().text("It has no links, and none point to it.", Tone.MUTED)
     lines = []
@@ -121,7 +124,7 @@ def health_sheet(health: Health) -> Sheet:
     sheet = Sheet().text(f"{counted(health.concepts, 'concept')}, joined by {counted(health.links, 'link')}.")
     broken = [
         Text.assemble(link(each.source, each.source, nth=nth), (" → ", Tone.MUTED), toned(each.target, Tone.BAD))
-        for nth, each in enumerate(health.broken[:_MOST_LISTED], 10)
+        for nth, each in enumerate(health.broken[:MOST_LISTED], 10)
     ]
     _listed(sheet, "Broken links", broken, len(health.broken))
     findings = {
@@ -131,7 +134,7 @@ def health_sheet(health: Health) -> Sheet:
         "Linked to no other concept": health.orphans,
     }
     for nth, (title, paths) in enumerate(findings.items()):
-        _listed(sheet, title, [link(path, path, nth=nth) for path in paths[:_MOST_LISTED]], len(paths))
+        _listed(sheet, title, [link(path, path, nth=nth) for path in paths[:MOST_LISTED]], len(paths))
     return sheet if len(sheet.blocks) > 1 else sheet.gap().text("✓ Nothing needs attention.", Tone.GOOD)
 
 
@@ -143,14 +146,14 @@ def undo_sheet(plan: UndoReport) -> Sheet:
         "Left alone, since others changed them": plan.conflicts,
     }
     for title, paths in groups.items():
-        _listed(sheet, title, [toned(path) for path in paths[:_MOST_LISTED]], len(paths))
+        _listed(sheet, title, [toned(path) for path in paths[:MOST_LISTED]], len(paths))
     return sheet
 
 
 def import_sheet(report: ImportReport) -> Sheet:
     sheet = Sheet()
     for title, files in (("Skipped", report.skipped), ("Stored, though not understood in full", report.warnings)):
-        _listed(sheet, title, [toned(f"{file.path}: {file.reason}") for file in files[:_MOST_LISTED]], len(files))
+        _listed(sheet, title, [toned(f"{file.path}: {file.reason}") for file in files[:MOST_LISTED]], len(files))
     return sheet
 
 
@@ -172,8 +175,8 @@ def _with_rest(sheet: Sheet, left: int) -> Sheet:
 def _listed(sheet: Sheet, title: str, lines: Sequence[Text], total: int | None = None) -> Sheet:
     if total := total or len(lines):
         sheet.heading(f"{title} ({total:,})")
-        for line in lines[:_MOST_LISTED]:
+        for line in lines[:MOST_LISTED]:
             sheet.text(line)
-        if total > _MOST_LISTED:
-            sheet.text(f"and {total - _MOST_LISTED:,} more", Tone.MUTED)
+        if total > MOST_LISTED:
+            sheet.text(f"and {total - MOST_LISTED:,} more", Tone.MUTED)
     return sheet

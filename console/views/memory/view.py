@@ -22,6 +22,10 @@ def _is_browsing(view: Memory) -> bool:
     return view.is_browsing
 
 
+def _has_path(view: Memory) -> bool:
+    return view.is_browsing and view.shown is not None and "//" not in view.shown
+
+
 def _no_past_version(view: Memory) -> str | None:
     is_past = view.concept and view.revision not in (None, view.concept.version)
     return None if is_past else "Choose an earlier version first: r steps back."
@@ -82,18 +86,17 @@ class Memory(Writing):
         await self.bundle.delete(concept.path, version=concept.version, run=own_run())
         self.context.say(f"Deleted {concept.path}. u undoes it.")
 
-    @action("memory.move", "m", "Move", dangerous=True, footer=False, when=has_file)
+    @action("memory.move", "m", "Move", dangerous=True, footer=False, when=_has_path)
     async def move_file(self) -> None:
-        """Rename the file, and update the links to and from it."""
-        if (concept := self.concept) is None:
-            return
+        """Rename the file or folder, and update the links to and from it."""
+        path = str(self.shown)
 
         async def move(answers: Mapping[str, str]) -> None:
-            saved = await self.bundle.move(concept.path, answers["to"].strip(), run=own_run())
-            await self.reveal(saved.path)
+            saved = await self.bundle.move(path, answers["to"].strip(), run=own_run())
+            await self.reveal(saved.path if saved.version else f"{saved.path}/")
             self.context.say(f"Moved to {saved.path}.")
 
-        await self.context.form(f"Move {concept.path}", [Field("to", "To", concept.path)], accept="Move", submit=move)
+        await self.context.form(f"Move {path}", [Field("to", "To", path.rstrip("/"))], accept="Move", submit=move)
 
     @action("memory.verify", "V", "Verify", dangerous=True, footer=False, when=has_file)
     async def verify(self) -> None:

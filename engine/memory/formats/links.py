@@ -22,7 +22,8 @@ _FOOTNOTE = re.compile(r"^( {0,3})\[(\^[^\]\n]+)\]:", re.MULTILINE)
 # Code is matched too, so that the links in it are passed over.
 _CODE_OR_ADDRESS = re.compile(
     r"^ {0,3}(?P<fence>`{3,}+(?![^\n]*`)|~{3,}+).*?(?:^ {0,3}(?P=fence)|\Z)|`[^`\n]*`"
-    r"|(?P<address>(?<=\]\()(?:<[^<>\n]+>|[^()\s]+)|(?<=\]: )\S+)",
+    r"|(?P<address>(?<=\]\()(?:<[^<>\n]+>|[^()\s]+)|(?<=\]: )\S+)"
+    r"|(?<=\[\[)(?P<name>[^\[\]|#\n]++)(?=[^\[\]\n]*\]\])",
     re.MULTILINE | re.DOTALL,
 )
 _LONGEST_BLOCK = 1 << 16
@@ -91,9 +92,11 @@ def spellings(path: str) -> list[str]:
 
 
 def readdressed(text: str, new_target: Callable[[Reference], str | None]) -> str:
-    """The text with each Markdown link led to its new target, if it has one. Code is left as it is."""
+    """The text with each link led to its new target, if it has one. Code is left as it is."""
 
     def replace(match: re.Match[str]) -> str:
+        if name := match["name"]:
+            return new_target(Reference(Style.WIKI, name.strip())) or name
         href = (match["address"] or "").strip("<>")
         if (reference := of_href(href)) is None or (target := new_target(reference)) is None:
             return match[0]

@@ -238,7 +238,9 @@ def _named(books: Sequence[Book], address: str) -> Book:
     for wanted in (name, slug_of(name.replace("’", ""))):
         if book := next((book for book in books if book.slug == wanted), None):
             return book
-    raise NotFound(f"There is no book {name[:100]!r} on your shelves. Search for it, or list the books.")
+    alike = [book.address for book in books if wanted and wanted in book.slug][:3]
+    advice = f"Did you mean {' or '.join(alike)}?" if alike else "Search for it, or list the books."
+    raise NotFound(f"There is no book {name[:100]!r} on your shelves. {advice}")
 
 
 def _documents(edition: str, outline: Outline, first: int, texts: Sequence[str]) -> Sequence[Document]:

@@ -56,7 +56,8 @@ def _relinked(text: str, source: str, moves: Mapping[str, str]) -> tuple[str, Se
     made: dict[str, None] = {}
 
     def new_target(reference: links.Reference) -> str | None:
-        if (old := next(iter(links.candidates(source, reference)), reference.target)) not in moves:
+        old = next(iter(links.candidates(source, reference)), reference.target)
+        if reference.style is not links.Style.MARKDOWN or old not in moves:
             return None
         made[old] = None
         return posixpath.relpath(f"/{moves[old]}", f"/{posixpath.dirname(source)}")

@@ -39,7 +39,8 @@ async def read(holdings: Holdings, address: str, offset: int) -> Reply:
         name, _, path = address.removeprefix(SKILL_SCHEME).partition("/")
         return {"address": address, **_file(await holdings.skills.read(name, path or None), offset)}
     concept = await holdings.bundle.read(address.partition(".md#")[0])
-    links, backlinks = await holdings.bundle.links(concept.path), await holdings.bundle.backlinks(concept.path)
+    links = await holdings.bundle.links(concept.path)
+    backlinks = await holdings.bundle.backlinks(concept.path, MOST_ROWS)
     return {
         "path": concept.path,
         "version": concept.version,
@@ -47,7 +48,7 @@ async def read(holdings: Holdings, address: str, offset: int) -> Reply:
         "trust": concept.trust.value,
         **_file(concept.data, offset),
         "links": list(dict.fromkeys(link.target for link in links if not link.broken))[:MOST_ROWS],
-        "backlinks": [link.source for link in backlinks][:MOST_ROWS],
+        "backlinks": [link.source for link in backlinks],
     }
 
 
