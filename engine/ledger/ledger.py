@@ -10,6 +10,7 @@ from septum.engine.errors import NotFound
 from septum.engine.ledger import transitions
 from septum.engine.ledger.claim import PRUNED, Claim, OwnerStatus, State, claim_ref
 from septum.engine.ledger.receipts import Journal, Note
+from septum.engine.ledger.shared_commits import SharedCommits
 from septum.stores.contract import Put, Ref
 from septum.stores.store import Store
 from septum.stores.transaction import Transaction, retrying
@@ -57,13 +58,14 @@ class LedgerTransaction(Transaction):
         self._notes.clear()
 
     def commit(self) -> Coroutine[Any, Any, None]:
-        return self.ledger.journal.commit(self.changes(), self._notes) if self._notes else super().commit()
+        return self.ledger.commits.commit(self.changes(), self._notes) if self._notes else super().commit()
 
 
 class Ledger:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.journal = Journal(store)
+        self.commits = SharedCommits(self.journal)
         self.roster = Roster(store)
 
     def begin(self) -> LedgerTransaction:

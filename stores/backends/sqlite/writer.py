@@ -10,14 +10,12 @@ from septum.stores import bridge
 from septum.stores.backends.sqlite import queries, schema
 from septum.stores.backends.sqlite.connections import Connect, Lane
 from septum.stores.bridge import Reply
-from septum.stores.contract import Change, Put
+from septum.stores.contract import Change, is_light
 from septum.stores.turns import Turns
 
 Batch = Sequence[Change]
 
 _QUICK_SECONDS = 0.002
-_LIGHT_CHANGES = 16
-_LIGHT_BYTES = 16 << 10
 
 
 class Writer(Lane[Batch]):
@@ -45,7 +43,7 @@ class Writer(Lane[Batch]):
 
     def _end_of_turn(self, group: list[tuple[Batch, Reply[bool]]]) -> None:
         batch, reply = group[0]
-        if len(group) == 1 and self._usual_seconds < _QUICK_SECONDS and self.is_idle and _is_light(batch):
+        if len(group) == 1 and self._usual_seconds < _QUICK_SECONDS and self.is_idle and is_light(batch):
             try:
                 if applied := self.use_if_free(self._apply, (batch,), False):
                     return bridge.deliver([reply.set(applied[0])])
@@ -60,7 +58,3 @@ class Writer(Lane[Batch]):
         if len(batches) == 1 and applied[0]:
             self._usual_seconds += (time.monotonic() - started - self._usual_seconds) / 8
         return applied
-
-
-def _is_light(batch: Batch) -> bool:
-    return len(batch) <= _LIGHT_CHANGES and sum([len(put.body) for put in batch if type(put) is Put]) <= _LIGHT_BYTES

@@ -1,0 +1,72 @@
+"""Makes one commit of the transactions that an event loop's tasks finish in the same turn.
+
+A backend may group commits too, but only here can they share one chain of receipts, and one round trip to a server.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from septum.engine.ledger.receipts import Journal, Note
+from septum.stores import bridge
+from septum.stores.bridge import Reply
+from septum.stores.contract import Change, Ref, is_light
+from septum.stores.errors import Conflict, StoreUnavailable
+from septum.stores.turns import Turns
+
+_LARGEST_GROUP = 32
+
+
+class _Share(NamedTuple):
+    changes: Sequence[Change]
+    notes: Sequence[Note]
+    committed: Reply[bool]
+    """False if it is still to be tried, alone."""
+
+
+class SharedCommits:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._turns: Turns[_Share] = Turns(self._end_of_turn)
+        self._under_way: list[None] = []
+        self._groups: dict[asyncio.Task[None], list[_Share]] = {}
+
+    async def commit(self, changes: Sequence[Change], notes: Sequence[Note]) -> None:
+        loop = bridge.current_loop() if self._under_way else None
+        self._under_way.append(None)  # A list, because threads may count at the same time.
+        try:
+            if loop is not None and is_light(changes):
+                committed: Reply[bool] = Reply()
+                self._turns.add(loop, _Share(changes, notes, committed))
+                if await committed:
+                    return
+            await self._journal.commit(changes, notes)
+        finally:
+            self._under_way.pop()
+
+    def _end_of_turn(self, shares: list[_Share]) -> None:
+        touched: set[Ref] = set()
+        apart, overlapping = list[_Share](), list[_Share]()
+        for share in shares:
+            refs = [change[0] for change in share.changes]
+            (apart if touched.isdisjoint(refs) else overlapping).append(share)
+            touched.update(refs)
+        if len(apart) == 1:
+            apart, overlapping = [], shares
+        for start in range(0, len(apart), _LARGEST_GROUP):
+            group = apart[start : start + _LARGEST_GROUP]
+            changes = [change for share in group for change in share.changes]
+            task = asyncio.create_task(self._journal.commit(changes, [note for share in group for note in share.notes]))
+            self._groups[task] = group
+            task.add_done_callback(self._tell_group)
+        bridge.deliver([share.committed.set(False) for share in overlapping])
+
+    def _tell_group(self, task: asyncio.Task[None]) -> None:
+        replies = [share.committed for share in self._groups.pop(task)]
+        error = StoreUnavailable("A commit was cancelled on its way.") if task.cancelled() else task.exception()
+        if error is None or isinstance(error, Conflict):
+            bridge.deliver([reply.set(error is None) for reply in replies])
+        else:
+            bridge.deliver([reply.fail(error) for reply in replies])

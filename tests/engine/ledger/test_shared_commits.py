@@ -1,0 +1,73 @@
+import asyncio
+
+import pytest
+
+import septum
+from septum.engine.errors import StoreError
+from septum.engine.ledger.receipts import Note
+from septum.stores.contract import ABSENT, Put, Ref
+from septum.stores.errors import Conflict, StoreUnavailable
+from tests.support.waiting import eventually
+
+
+@pytest.fixture
+def paid():
+    return []
+
+
+@pytest.fixture
+def pay(engine, paid):
+    @engine.tool(key="n")
+    async def pay(n: int) -> int:
+        paid.append(n)
+        return n
+
+    return pay
+
+
+async def test_many_callers_share_few_chains_and_the_audit_holds(desk, pay, paid):
+    assert await asyncio.gather(*map(pay, [*range(100), *range(100)])) == [*range(100), *range(100)]
+    report = await desk.audit.verify()
+    assert (sorted(paid), report.ok, report.claims) == ([*range(100)], True, 100)
+
+
+async def test_callers_who_touch_different_records_go_in_one_chain(desk, pay):
+    await asyncio.gather(*map(pay, range(20)))
+    assert (await desk.audit.verify()).chains == 2  # The first caller had no company yet.
+
+
+async def test_one_conflict_in_a_group_fails_only_its_own_transaction(engine, desk):
+    await engine.store.commit([Put(Ref("thing", "3"), ABSENT, b"earlier")])
+    commits = (await engine.open()).ledger.commits
+    tries = [commits.commit([Put(Ref("thing", str(n)), ABSENT, b"new")], [Note(0, "made")]) for n in range(6)]
+    outcomes = await asyncio.gather(*tries, return_exceptions=True)
+    assert [n for n, outcome in enumerate(outcomes) if outcome is not None] == [3]
+    assert isinstance(outcomes[3], Conflict)
+    entries = await engine.store.get_many([Ref("thing", str(n)) for n in range(6)])
+    assert [entry.body for entry in entries] == [b"new"] * 3 + [b"earlier"] + [b"new"] * 2
+    report = await desk.audit.verify()
+    assert (report.ok, report.receipts) == (True, 5)
+
+
+@pytest.mark.parametrize("lost", [StoreUnavailable("The reply was lost."), asyncio.CancelledError()])
+async def test_when_a_groups_reply_is_lost_none_of_it_runs_and_all_may_try_again(
+    engine, desk, pay, paid, monkeypatch, lost
+):
+    commit = engine.store.commit
+
+    async def losing(changes):
+        await commit(changes)
+        if len(changes) > 4:
+            raise lost
+
+    with monkeypatch.context() as patch:
+        patch.setattr(engine.store, "commit", losing)
+        outcomes = await asyncio.gather(*map(pay, range(5)), return_exceptions=True)
+    assert (paid, [isinstance(outcome, StoreError) for outcome in outcomes]) == ([0], [False, *[True] * 4])
+
+    async def all_are_released():
+        return len(await desk.claims.page(state="failed")) == 4
+
+    await eventually(all_are_released)
+    with septum.run("later"):
+        assert [await pay(n) for n in range(5)] == paid == [*range(5)]
