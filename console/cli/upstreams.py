@@ -1,23 +1,29 @@
-"""What `septum mcp` and `septum serve` share: the options that name upstream servers, and a clean way to end."""
+"""What `septum mcp` and `septum serve` share: the options that say what they offer, and a clean way to end."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
+import inspect
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from importlib.util import find_spec
+from inspect import Parameter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, get_type_hints
 
 import typer
 
+from septum.console.cli import sources
 from septum.console.signals import on_ending_signal
 from septum.engine.settings import CONFIG_NAME, HOME_NAME, Settings
 
 if TYPE_CHECKING:
+    from septum.engine.catalog.sources import Sources
     from septum.engine.config.model import Config
+    from septum.engine.gateways.mcp.targets import Target
 
+Command = Callable[..., Any]
 Wrapped = Annotated[
     list[str] | None, typer.Argument(metavar="-- CMD", help="An MCP server to supervise: its command, or its URL.")
 ]
@@ -31,15 +37,49 @@ ConfigFile = Annotated[
 ]
 
 
-def configuration(named: Path | None) -> Config:
-    """A client starts this in any folder, so the septum.yaml beside the data folder counts before the current one."""
-    from septum.engine.config.loading import load_config
+class Offering(NamedTuple):
+    wrapped: Wrapped = None
+    name: Name = None
+    servers: Servers = None
+    config_file: ConfigFile = None
+    tools: sources.Tools = None
+    openapi: sources.OpenApi = None
+    base_url: sources.BaseUrl = None
 
-    home = Settings.resolve().home
-    beside = home.with_name(CONFIG_NAME) if home.name == HOME_NAME else None
-    if named or (beside and beside.exists() and not os.environ.get("SEPTUM_CONFIG")):
-        os.environ["SEPTUM_CONFIG"] = str(named.resolve() if named else beside)
-    return load_config()
+    def configuration(self) -> Config:
+        """A client starts this in any folder, so the septum.yaml beside the data folder counts first."""
+        from septum.engine.config.loading import load_config
+
+        home, named = Settings.resolve().home, self.config_file
+        beside = home.with_name(CONFIG_NAME) if home.name == HOME_NAME else None
+        if named or (beside and beside.exists() and not os.environ.get("SEPTUM_CONFIG")):
+            os.environ["SEPTUM_CONFIG"] = str(named.resolve() if named else beside)
+        return load_config()
+
+    def upstreams(self, config: Config) -> list[Target]:
+        from septum.engine.gateways.mcp.targets import targets
+
+        return targets(config, self.wrapped or (), self.name, self.servers)
+
+    def catalog(self) -> Sources:
+        return sources.load(self.tools, self.openapi, self.base_url)
+
+
+def serving_command(app: typer.Typer) -> Callable[[Command], Command]:
+    """Registers a command whose first parameter is an `Offering`, with the options that make one."""
+
+    def register(command: Command) -> Command:
+        def call(**given: Any) -> Any:
+            return command(Offering(*map(given.pop, Offering._fields)), **given)
+
+        _, *own = inspect.signature(command, eval_str=True).parameters.values()
+        hints = get_type_hints(Offering, include_extras=True)
+        shared = [Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=hints[name]) for name in hints]
+        vars(call)["__signature__"] = inspect.Signature([*own, *shared])
+        app.command(command.__name__, help=command.__doc__, context_settings={"allow_interspersed_args": False})(call)
+        return command
+
+    return register
 
 
 def has_sdk() -> bool:

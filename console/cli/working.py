@@ -15,20 +15,17 @@ from septum.console.cli.commands.agent import SHOWN_TOGETHER
 from septum.console.cli.sources import load
 from septum.console.signals import on_ending_signal
 from septum.console.text import counted, visible
-from septum.engine.accounts.accounts import Accounts
-from septum.engine.accounts.session import Scope, Session
+from septum.engine.accounts.session import Scope
 from septum.engine.agent.endpoint import Endpoint
 from septum.engine.agent.messages import Listener, ModelFailed, ToolCall, ToolResult
 from septum.engine.agent.model import Model
 from septum.engine.agent.task import Finished, carry_out
-from septum.engine.catalog import grants, published
-from septum.engine.catalog.module import Module
-from septum.engine.catalog.sources import Sources
-from septum.engine.engine import Engine
+from septum.engine.catalog.own_memory import memory_module
+from septum.engine.catalog.sources import Sources, calling_with, local_key
 from septum.engine.errors import Waiting
 from septum.engine.ledger.veil import Veil
 from septum.engine.sandbox.executor import Executor
-from septum.engine.scope import current_scope, scoped
+from septum.engine.scope import current_scope
 from septum.engine.stored import storable
 
 _TO_GO_ON = "The same command goes on from here, and nothing runs twice."
@@ -106,24 +103,9 @@ async def work(
 
 async def _carry_out(task: str, model: Model, sources: Sources, narrator: _Narrator) -> Finished:
     engine, veil = model.engine, None
-    allowed: grants.Grants = sources.grants
-    caller: dict[str, str | None] = {}
-    if token := os.environ.get("SEPTUM_API_KEY"):
-        key = await Accounts(engine.store).authenticate(token)
-        caller = {"principal": f"{key.user}/{key.credential_id}", "tenant": key.tenant, "application": key.application}
-        if Scope.MEMORY_READ in key.scopes:
-            sources.add(await _memory(engine, key))
-            veil, narrator.is_private = Veil(key), True
-        allowed = grants.narrowest(allowed, grants.of_session(engine.store, key))
-    await published.publish(engine.store, sources.catalog.modules, await sources.grants())
-    with scoped(**caller):
-        executor, lease = Executor(engine, limits=sources.limits), sources.catalog.lease(allowed)
+    if (key := await local_key(engine.store)) and Scope.MEMORY_READ in key.scopes:
+        sources.add(await memory_module(engine, key))
+        veil, narrator.is_private = Veil(key), True
+    with calling_with(key):
+        executor, lease = Executor(engine, limits=sources.limits), await sources.offer(engine.store, key)
         return await carry_out(task, model, executor, lease, narrator, veil)
-
-
-async def _memory(engine: Engine, key: Session) -> Module:
-    from septum.engine.memory.librarian.hook import configured_librarian
-    from septum.engine.memory.operations.tools import memory_operations
-
-    operations = await memory_operations(engine.store, key, engine.settings.limits, configured_librarian(engine))
-    return Module.of("memory", operations, description="Your long-term memory, books and skills.")

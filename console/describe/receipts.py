@@ -50,10 +50,11 @@ ROLLBACK_MEANS = (
     "again will run it again. Check with your providers before you let writes go on."
 )
 PRUNING_MEANS = (
-    "Old receipts, requests, programs, arguments and results are deleted for good. Each finished write keeps its "
-    "identity, so it never runs again."
+    "Old receipts, requests, programs, conversations of tasks, arguments and results are deleted for good. Each "
+    "finished write keeps its identity, so it never runs again."
 )
 
 
 def pruned(gone: Forgotten) -> str:
-    return "Pruned {}, {}, {} and {}.".format(*map(counted, gone, ("claim", "request", "receipt", "program")))
+    things = ("claim", "request", "receipt", "program", "task")
+    return "Pruned {}, {}, {}, {} and {}.".format(*map(counted, gone, things))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ipaddress
 import os
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit, urlunsplit
@@ -37,14 +36,6 @@ class Endpoint:
     @property
     def is_the_vendors(self) -> bool:
         return self.url.startswith(f"https://{_HOSTS[self.api]}/")
-
-    @property
-    def is_loopback(self) -> bool:
-        name = urlsplit(self.url).hostname or ""
-        try:
-            return ipaddress.ip_address(name).is_loopback
-        except ValueError:
-            return name == "localhost"
 
 
 def configured_endpoint(name: str | None = None, url: str | None = None, api: str | None = None) -> Endpoint | None:

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import functools
 import json
 import math
 import random
-import ssl
 import time
 from collections.abc import Sequence
 from email.utils import mktime_tz, parsedate_tz
@@ -22,6 +20,7 @@ from septum.engine.agent.wire import Broken, Events, Json, PartialReply, Wire, c
 from septum.engine.engine import Engine
 from septum.engine.guards.history import prepare_history
 from septum.engine.guards.model_steps import ModelStep
+from septum.engine.network import client_options
 from septum.engine.stored import describe_error
 from septum.stores import bridge
 
@@ -86,9 +85,8 @@ class Model:
         endpoint, silence = self.endpoint, self.endpoint.settings.timeout
         headers = {"Content-Type": "application/json", "User-Agent": "septum", **self._wire.headers(endpoint)}
         client = httpx.AsyncClient(
-            timeout=httpx.Timeout(silence, connect=min(silence, _CONNECT_SECONDS)),
-            verify=_trust(endpoint.url.startswith("https:")),
-            trust_env=not endpoint.is_loopback,  # A proxy's loopback is not ours.
+            timeout=httpx.Timeout(silence, connect=_CONNECT_SECONDS),
+            **client_options(endpoint.url),
         )
         try:
             async with client, client.stream("POST", endpoint.url, content=body, headers=headers) as response:
@@ -132,12 +130,6 @@ class Model:
                 if reply.is_closed:
                     return None
         return None
-
-
-@functools.cache
-def _trust(is_needed: bool) -> ssl.SSLContext:
-    """Loading the authorities takes longer than a local model's first token."""
-    return httpx.create_ssl_context() if is_needed else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 async def _body(response: httpx.Response, most: int) -> object:

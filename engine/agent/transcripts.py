@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import secrets
 from typing import Self
 
 from septum.engine.agent.loop import Transcript
 from septum.engine.agent.messages import Message
-from septum.engine.errors import LeaseLost, NotAllowed
+from septum.engine.errors import LeaseLost, NotAllowed, ResultUnavailable
 from septum.engine.ledger.veil import Veil, hide, reveal
 from septum.engine.stored import Stored
-from septum.stores.contract import Delete, Put, Ref
-from septum.stores.errors import StoreDamaged
+from septum.stores.contract import Delete, Page, Put, Ref
+from septum.stores.errors import Conflict, StoreDamaged
 from septum.stores.store import Store
 from septum.stores.transaction import Transaction, transact
 
@@ -23,12 +24,35 @@ class _Head(Stored):
     """Changes at each takeover, which stops the process that held it before."""
     length: int = 0
     private_to: str | None = None
+    finished_at: float | None = None
+    is_pruned: bool = False
 
 
 async def unfinished_run(store: Store, task: str) -> str | None:
     """The run that last began this task, if it has not finished."""
     entry = await store.get(_pointer(store, task))
     return entry.body.decode() if entry else None
+
+
+async def prune(store: Store, before: float) -> int:
+    """Forget the messages of tasks that had finished by then. The head stays, so that run cannot do the task again."""
+    pruned = 0
+    async for entry in store.walk(Page(_HEAD)):
+        head = _Head.decode(entry.body)
+        with contextlib.suppress(Conflict):  # A process has just taken it up again.
+            if head.finished_at is None and await _ends_in_an_answer(store, entry.key, head):
+                await store.commit([Put(entry.ref, entry.version, head.but(finished_at=store.now()).encode())])
+            elif head.finished_at is not None and head.finished_at < before and not head.is_pruned:
+                messages = (Delete(_message_ref(entry.key, position)) for position in range(head.length))
+                await store.commit([Put(entry.ref, entry.version, head.but(is_pruned=True).encode()), *messages])
+                pruned += 1
+    return pruned
+
+
+async def _ends_in_an_answer(store: Store, key: str, head: _Head) -> bool:
+    """For a task whose end was not recorded."""
+    last = None if head.private_to else await store.get(_message_ref(key, head.length - 1))
+    return last is not None and (message := Message.decode(last.body)).role == "assistant" and not message.calls
 
 
 class StoredTranscript(Transcript):
@@ -66,6 +90,8 @@ class StoredTranscript(Transcript):
         """After this, the same task starts a new run."""
 
         async def work(transaction: Transaction) -> None:
+            head = _Head.decode(await transaction.body(ref := Ref(_HEAD, self._key)) or b"")
+            transaction.put(ref, head.but(finished_at=self._store.now()).encode())
             if await transaction.body(pointer := _pointer(self._store, self._task)) == self._run.encode():
                 transaction.stage(Delete(pointer, transaction.version(pointer)))
 
@@ -75,6 +101,8 @@ class StoredTranscript(Transcript):
         ref, owner = Ref(_HEAD, self._key), self._veil.owner if self._veil else None
         body = await transaction.body(ref)
         head = _Head.decode(body) if body else _Head(holder="", private_to=owner)
+        if head.is_pruned:
+            raise ResultUnavailable(f"Run {self._run} has finished this task, and its record has been pruned.")
         if head.private_to != owner:
             needs = f"a key of {head.private_to}'s in" if head.private_to else "no"
             raise NotAllowed(f"Run {self._run} began with {needs} SEPTUM_API_KEY. Do the same, or add --fresh.")
@@ -83,7 +111,11 @@ class StoredTranscript(Transcript):
         return head
 
     def _ref(self, position: int) -> Ref:
-        return Ref(_MESSAGE, f"{self._key}.{position:06d}")
+        return _message_ref(self._key, position)
+
+
+def _message_ref(key: str, position: int) -> Ref:
+    return Ref(_MESSAGE, f"{key}.{position:06d}")
 
 
 def _pointer(store: Store, task: str) -> Ref:

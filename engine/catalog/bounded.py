@@ -12,32 +12,45 @@ _LONGEST_INT = 14_000
 
 
 def bounded(value: Any, size: int, depth: int, other: Callable[[Any], Any] = lambda value: value) -> Any:
-    """Raises `TooLarge` or `TooDeep`. `other` may turn what is not a built-in container into one."""
+    """Raises `TooLarge` or `TooDeep`. `other` may turn what is not a built-in container into one.
+
+    A shared part counts each time that it occurs, and is walked once for each depth at which it does.
+    """
     room = size
+    copied: dict[tuple[int, int], tuple[Any, int, Any]] = {}
 
     def copy(node: Any, left: int) -> Any:
         nonlocal room
-        if type(node) is str and (room := room - len(node) - 1) >= 0:
-            return node
-        room -= len(node) + 1 if isinstance(node, str | bytes) else 1
-        room -= node.bit_length() // 4 if isinstance(node, int) else 0
-        if room < 0 or (isinstance(node, int) and node.bit_length() > _LONGEST_INT):
+        if isinstance(node, str | bytes):
+            room -= len(node) + 1
+        elif isinstance(node, int):
+            room -= size + 1 if node.bit_length() > _LONGEST_INT else node.bit_length() // 4 + 1
+        elif node is None or isinstance(node, float):
+            room -= 1
+        elif known := copied.get(key := (id(node), left)):
+            node, room = known[0], room - known[1]
+        else:
+            before, room, original = room, room - 1, node
+            node = copy_parts(node, left - 1)
+            copied[key] = (node, before - room, original)  # The original is kept, so that its id is not used again.
+        if room < 0:
             raise TooLarge
-        if node is None or isinstance(node, str | int | float):
-            return node
+        return node
+
+    def copy_parts(node: Any, left: int) -> Any:
+        if left < 0:
+            raise TooDeep
         if not isinstance(node, dict | list | tuple | set | frozenset):
             node = other(node)
-        if left <= 0:
-            raise TooDeep
         if isinstance(node, dict):
-            return {_hashable(copy(key, left - 1)): copy(item, left - 1) for key, item in node.items()}
+            return {_hashable(copy(key, left)): copy(item, left) for key, item in node.items()}
         if isinstance(node, list):
-            return [copy(item, left - 1) for item in node]
+            return [copy(item, left) for item in node]
         if isinstance(node, tuple):
-            return tuple([copy(item, left - 1) for item in node])
+            return tuple([copy(item, left) for item in node])
         if isinstance(node, set | frozenset):
             # In a fixed order, since a set's own differs from one process to the next.
-            return sorted((copy(item, left - 1) for item in node), key=repr)
+            return sorted((copy(item, left) for item in node), key=repr)
         return node
 
     return copy(value, depth)

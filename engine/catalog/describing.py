@@ -31,13 +31,11 @@ def describe(entry: Entry) -> dict[str, Any]:
 
 def signature(entry: Entry) -> str:
     schema, output = entry.input_schema, entry.output_schema
-    required = schema.get("required") or ()
-    properties = schema.get("properties") or {}
     # No more than these could fit.
-    in_order = sorted(properties.items(), key=lambda item: item[0] not in required)[: _LONGEST_SIGNATURE // 8]
+    in_order = [(name, schema["properties"][name]) for name in entry.parameters[: _LONGEST_SIGNATURE // 8]]
     for depth in (2, 1, 0):
         parameters = [
-            f"{name}: {_type(part, schema, depth)}{'' if name in required else f' = {_default(part)}'}"
+            f"{name}: {_type(part, schema, depth)}{'' if name in entry.required else f' = {_default(part)}'}"
             for name, part in in_order
         ]
         if "properties" not in schema or schema.get("additionalProperties"):
@@ -89,11 +87,14 @@ def _within(schema: dict[str, Any], size: int) -> dict[str, Any]:
 
 
 def _fits(schema: dict[str, Any], size: int) -> bool:
-    """Its definitions are measured one by one, since in a large API they can come to megabytes."""
-    room = size
-    for definition in (schema["$defs"] if isinstance(schema.get("$defs"), dict) else {}).values():
-        if (room := room - len(json.dumps(definition, default=str))) < 0:
-            return False
+    """It is first counted roughly, and no further than need be: in a large API it can come to megabytes."""
+    room, waiting = size, list[Any]([schema])
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, dict | list | str):
+            if (room := room - len(node) * (1 if isinstance(node, str) else 8 if isinstance(node, dict) else 3)) < 0:
+                return False
+            waiting += node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
     return len(json.dumps(schema, default=str)) <= size
 
 
@@ -106,7 +107,7 @@ def _outline(schema: Any, root: dict[str, Any], depth: int, prose: int, room: li
     if isinstance(schema.get("enum"), list) and len(schema["enum"]) <= _MOST_SHOWN:
         cut["enum"] = schema["enum"]
     if depth and room[0] > 0:
-        if isinstance(fields := schema.get("properties"), dict):
+        if isinstance(fields := schema.get("properties"), dict) and len(fields) <= room[0]:
             cut["properties"] = {name: _outline(part, root, depth - 1, prose, room) for name, part in fields.items()}
         if "items" in schema:
             cut["items"] = _outline(schema["items"], root, depth - 1, prose, room)

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import base64
 import contextlib
-import functools
 import json
 import os
-import ssl
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -18,6 +16,7 @@ from septum.engine.catalog.openapi_schemas import BODY
 from septum.engine.catalog.settings import OpenApiFile
 from septum.engine.errors import NotExecuted
 from septum.engine.limits import Limits
+from septum.engine.network import client_options
 from septum.engine.operation import Arguments
 
 if TYPE_CHECKING:
@@ -25,7 +24,6 @@ if TYPE_CHECKING:
 
 _MOST_REDIRECTS = 5
 _DELIMITERS = {"spaceDelimited": " ", "pipeDelimited": "|"}
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 class RequestRefused(NotExecuted):
@@ -66,10 +64,9 @@ class Endpoint:
             request = self._request(arguments)
         except (ValueError, httpx.InvalidURL) as error:
             raise RequestRefused(self._told(f"was not sent: {error}")) from None
-        direct = request.url.host in _LOOPBACK
         try:
             async with (
-                httpx.AsyncClient(verify=_trust(), timeout=self.source.timeout, trust_env=not direct) as client,
+                httpx.AsyncClient(timeout=self.source.timeout, **client_options(str(request.url))) as client,
                 asyncio.timeout(2 * self.source.timeout),
             ):
                 return await self._exchange(client, request)
@@ -204,10 +201,3 @@ def _nested(name: str, value: Any) -> Iterator[tuple[str, str]]:
             yield from _nested(f"{name}[{index}]" if isinstance(item, dict | list) else name, item)
     elif value is not None:
         yield name, _text(value)
-
-
-@functools.cache
-def _trust() -> ssl.SSLContext:
-    import httpx
-
-    return httpx.create_ssl_context()

@@ -58,6 +58,16 @@ class Entry:
         return self.operation.shape.input_schema()
 
     @cached_property
+    def required(self) -> dict[str, None]:
+        """An ordered set."""
+        return dict.fromkeys(map(str, self.input_schema.get("required") or ()))
+
+    @cached_property
+    def parameters(self) -> list[str]:
+        """In the order of the signature: those that are required come first."""
+        return sorted(self.input_schema.get("properties") or (), key=lambda name: name not in self.required)
+
+    @cached_property
     def output_schema(self) -> dict[str, Any] | None:
         return self.operation.shape.output_schema()
 

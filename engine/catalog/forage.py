@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import difflib
 import hashlib
+import itertools
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -40,7 +41,7 @@ class Forage:
 
     def list(self, cursor: str | None = None, limit: int = 50, module: str | None = None) -> dict[str, Any]:
         """A page of operations in order of path. Pass `nextCursor` back, until it is null."""
-        entries = [entry for entry in self.entries.values() if module in (None, entry.module.name)]
+        entries = self._listings.get(module if module is None else str(module), ())
         if module is not None and not entries:
             raise NotFound(f"There is no module {clipped(str(module), 80)}. List with no module to see what there is.")
         edition = hashlib.sha256(f"{self._edition}/{module}".encode()).hexdigest()[:12]
@@ -82,6 +83,11 @@ class Forage:
     @cached_property
     def write_names(self) -> frozenset[str]:
         return frozenset(entry.name for entry in self.entries.values() if entry.access is Grant.WRITE)
+
+    @cached_property
+    def _listings(self) -> Mapping[str | None, Sequence[Entry]]:
+        by_module = itertools.groupby(self.entries.values(), lambda entry: entry.module.name)
+        return {None: tuple(self.entries.values()), **{name: tuple(entries) for name, entries in by_module}}
 
     @cached_property
     def _index(self) -> Index:

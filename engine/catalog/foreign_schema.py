@@ -4,64 +4,92 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, NamedTuple
 
 from jsonschema import Draft202012Validator, ValidationError, validators
 from jsonschema.exceptions import best_match
-from pydantic_core import SchemaError, SchemaValidator, core_schema
 from referencing import Registry
 
+from septum.engine.catalog.patterns import Patterns
+from septum.engine.catalog.plain_fit import plainly_fits
 from septum.engine.schemas import first_mismatch
 
-_READ_OTHERWISE = re.compile(r"\\[<>]|&&|~~|--|\[[^\]]*(?<!\\)\[")
-"""What is plain text in JSON Schema's dialect, and a word's edge or an operation on sets in Rust's."""
+Errors = Iterator[ValidationError]
 
-_checked: ContextVar[dict[tuple[int, int], ValidationError | None]] = ContextVar("checked")
+
+class _Check(NamedTuple):
+    followed: dict[tuple[int, int], ValidationError | None]
+    patterns: Patterns
+
+
+_check: ContextVar[_Check] = ContextVar("septum_schema_check")
 
 
 class ForeignSchema:
     def __init__(self, schema: Mapping[str, Any]) -> None:
         # jsonschema goes back to its own class wherever it meets a `$schema`, as it does through `$ref: "#"`.
-        bare = {key: value for key, value in schema.items() if key != "$schema"}
+        self._bare = {key: value for key, value in schema.items() if key != "$schema"}
         cls = validators.validator_for(schema, default=Draft202012Validator)
-        self._validator = _bounded(cls)(bare, registry=Registry())  # Empty, so that no reference is fetched.
+        self._validator = _bounded(cls)(self._bare, registry=Registry())  # Empty, so that no reference is fetched.
 
     def mismatch(self, value: Any) -> str | None:
-        token = _checked.set({})
+        with contextlib.suppress(RecursionError):
+            if plainly_fits(self._bare, value):
+                return None
+        token = _check.set(_Check({}, Patterns()))
         try:
             return first_mismatch(self._validator, value)
         finally:
-            _checked.reset(token)
+            _check.reset(token)
 
 
 @functools.cache
 def _bounded(cls: Any) -> Any:
-    follow = cls.VALIDATORS["$ref"]
+    follow, check_additional = cls.VALIDATORS["$ref"], cls.VALIDATORS["additionalProperties"]
 
-    def reference(validator: Any, target: str, value: Any, schema: Any) -> Iterator[ValidationError]:
+    def reference(validator: Any, target: str, value: Any, schema: Any) -> Errors:
         """Once for each value: alternatives that share references would otherwise double the work at each level."""
-        checked, key = _checked.get(), (id(schema), id(value))
-        if key not in checked:
-            checked[key] = best_match(follow(validator, target, value, schema))
-        if (error := checked[key]) is not None:
+        followed, key = _check.get().followed, (id(schema), id(value))
+        if key not in followed:
+            followed[key] = best_match(follow(validator, target, value, schema))
+        if (error := followed[key]) is not None:
             yield ValidationError(error.message, path=error.absolute_path)
 
+    def additional(validator: Any, rule: Any, value: Any, schema: Any) -> Errors:
+        if isinstance(value, dict) and (patterns := schema.get("patternProperties")):
+            value = {name: item for name, item in value.items() if not any(_found(each, name) for each in patterns)}
+        yield from check_additional(validator, rule, value, {"properties": schema.get("properties", {})})
+
+    own = {"pattern": _pattern, "patternProperties": _pattern_properties, "uniqueItems": _unique_items}
     extend: Any = validators.extend
-    return extend(cls, {"$ref": reference, "pattern": _pattern})
+    return extend(cls, {"$ref": reference, "additionalProperties": additional, **own})
 
 
-def _pattern(_validator: Any, pattern: str, value: Any, _schema: Any) -> Iterator[ValidationError]:
-    if isinstance(value, str) and not _matcher(pattern)(value):
+def _found(pattern: str, text: str) -> bool:
+    return _check.get().patterns.found(pattern, text)
+
+
+def _pattern(_validator: Any, pattern: str, value: Any, _schema: Any) -> Errors:
+    if isinstance(value, str) and not _found(pattern, value):
         yield ValidationError(f"{value[:100]!r} does not match {pattern!r}")
 
 
-@functools.lru_cache(maxsize=1024)
-def _matcher(pattern: str) -> Callable[[str], object]:
-    """By an engine that never backtracks. What that cannot compile, such as a look-ahead, goes to Python's."""
-    if not _READ_OTHERWISE.search(pattern):
-        with contextlib.suppress(SchemaError):
-            return SchemaValidator(core_schema.str_schema(pattern=pattern, regex_engine="rust-regex")).isinstance_python
-    return re.compile(pattern).search
+def _pattern_properties(validator: Any, patterns: Mapping[str, Any], value: Any, _schema: Any) -> Errors:
+    for name, item in value.items() if isinstance(value, dict) else ():
+        for pattern, rule in patterns.items():
+            if _found(pattern, name):
+                yield from validator.descend(item, rule, path=name, schema_path=pattern)
+
+
+def _unique_items(_validator: Any, is_wanted: bool, value: Any, _schema: Any) -> Errors:
+    """jsonschema compares every object with every other."""
+    if is_wanted and isinstance(value, list) and len(set(map(_frozen, value))) < len(value):
+        yield ValidationError("it has the same item twice")
+
+
+def _frozen(value: Any) -> Hashable:
+    if isinstance(value, dict):
+        return frozenset((name, _frozen(item)) for name, item in value.items())
+    return tuple(map(_frozen, value)) if isinstance(value, list) else (type(value) is bool, value)

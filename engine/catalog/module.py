@@ -32,12 +32,12 @@ def python_names(texts: Iterable[str]) -> dict[str, str]:
     """A distinct name for each text. One that is already a name keeps it, and order makes no difference."""
     wanted = {text: python_name(text) for text in texts}
     names = {text: name for text, name in wanted.items() if text == name}
-    taken = set(names)
+    taken, numbers = set(names), dict.fromkeys(wanted.values(), 1)
     for text in sorted(wanted.keys() - names.keys()):
-        name, number = wanted[text], 1
+        name = base = wanted[text]
         while name in taken:
-            number += 1
-            name = f"{wanted[text]}_{number}"
+            numbers[base] += 1
+            name = f"{base}_{numbers[base]}"
         taken.add(name)
         names[text] = name
     return {text: names[text] for text in wanted}

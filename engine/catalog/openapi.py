@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import json
 import re
 from collections import Counter
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from septum.engine.catalog.endpoint import Endpoint, Parameter, is_json
+from septum.engine.catalog.entry import clipped
 from septum.engine.catalog.module import Module, python_name, python_names
 from septum.engine.catalog.openapi_schemas import BODY, RequestShape, Schemas, Unusable
 from septum.engine.catalog.settings import OpenApiFile
@@ -29,6 +31,8 @@ _HOSTS_HEADERS = {"accept", "authorization", "connection", "content-length", "co
 _FORMS = ("application/x-www-form-urlencoded", "multipart/form-data")
 _SHORTEST_PARAMETER = 16
 """In bytes. A file has more parameters than its size allows only if its references multiply them."""
+_MOST_NAMED_ALIKE = 16
+_LONGEST_PROSE = 4000
 _PROSE = ("summary", "description")
 
 
@@ -47,14 +51,15 @@ def load_openapi(file: Path | str, *, limits: Limits | None = None, **options: A
     """The options are those of an entry under `catalog.openapi` in septum.yaml."""
     source = OpenApiFile(file=Path(file).expanduser(), **options)
     limits = limits or Limits.from_environment()
-    return _Reader(source, _document(source.file, limits), limits).module()
-
-
-def _document(path: Path, limits: Limits) -> dict[str, Any]:
-    if not path.is_file():
+    if not (path := source.file).is_file():
         raise ConfigError(f"There is no OpenAPI file at {path}. Septum reads it from disk and fetches nothing.")
     limits.enforce("openapi_bytes", path.stat().st_size, str(path))
-    text = decode(path.read_bytes())
+    content = path.read_bytes()
+    edition = hashlib.sha256(content + ascii((source.headers_env, source.query_env)).encode()).hexdigest()
+    return _Reader(source, _document(path, decode(content), limits), edition, limits).module()
+
+
+def _document(path: Path, text: str, limits: Limits) -> dict[str, Any]:
     try:
         document = _parsed(text, limits)
     except TooLarge:
@@ -81,11 +86,11 @@ def _parsed(text: str, limits: Limits) -> Any:
 
 
 class _Reader:
-    def __init__(self, source: OpenApiFile, document: dict[str, Any], limits: Limits) -> None:
+    def __init__(self, source: OpenApiFile, document: dict[str, Any], edition: str, limits: Limits) -> None:
         self._source, self._document, self._limits = source, document, limits
         self._name = source.name or python_name(source.file.stem)
         self._id = source.id or self._name
-        self._schemas = Schemas(document)
+        self._schemas = Schemas(document, edition)
         self._skipped: dict[str, str] = {}
         self._parameter_room = limits.yaml_nodes + source.file.stat().st_size // _SHORTEST_PARAMETER
         self._credentials = {("header", name.lower()) for name in (*_HOSTS_HEADERS, *source.headers_env)}
@@ -140,7 +145,7 @@ class _Reader:
         takes = {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
         base_url = self._base_url(own, route.shared)
         endpoint = Endpoint(route.method, route.path, base_url, parameters, media_type, self._source, self._limits)
-        prose = dict.fromkeys(str(own.get(key) or route.shared.get(key) or "").strip() for key in _PROSE)
+        prose = dict.fromkeys(_prose(own.get(key) or route.shared.get(key)) for key in _PROSE)
         is_read = route.method in ("GET", "HEAD")
         return Operation(
             name=name,
@@ -173,12 +178,16 @@ class _Reader:
                     raise Unusable(f"it needs the {place} parameter {wire_name}")
                 continue
             name = python_name(wire_name)
-            while name in properties or (name == BODY and "requestBody" in own):
+            for _ in range(_MOST_NAMED_ALIKE):
+                if name not in properties and (name != BODY or "requestBody" not in own):
+                    break
                 name = f"{name}_{place}"
+            else:
+                raise Unusable(f"too many of its parameters are named like {clipped(wire_name, 80)}")
             as_json = "content" in given
             schema = self._schemas.convert(_sendable(given["content"])[1] if as_json else given.get("schema"))
             described = given.get("description") and isinstance(schema, dict)
-            properties[name] = schema | {"description": str(given["description"]).strip()} if described else schema
+            properties[name] = schema | {"description": _prose(given["description"])} if described else schema
             style = str(given.get("style") or ("form" if place == "query" else "simple"))
             explode = given.get("explode", style == "form") in (True, "true")
             parameters[name] = Parameter(wire_name, place, "json" if as_json else style, explode)
@@ -202,6 +211,11 @@ class _Reader:
         for variable, about in (server.get("variables") or {}).items():
             url = url.replace(f"{{{variable}}}", str(about.get("default", "")))
         return url.strip()
+
+
+def _prose(text: object) -> str:
+    """Cut, since references can give one long text to every operation."""
+    return clipped(str(text), _LONGEST_PROSE).strip() if isinstance(text, str | int | float) else ""
 
 
 def _operation_id(route: _Route) -> str:

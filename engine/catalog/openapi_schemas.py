@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator
 from typing import Any
 
 from septum.engine.catalog.json_shape import JsonShape, pointed_at
@@ -22,7 +21,7 @@ _NUMBERS = (
     *("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"),
 )
 _KEPT = ("description", "default", "format", "const", "uniqueItems", "deprecated")
-_MOST_PICKED = 200
+_MOST_PICKED, _FEW = 200, 8
 _TYPES = ("string", "integer", "number", "boolean", "array", "object", "null")
 
 
@@ -33,8 +32,9 @@ class Unusable(Exception):
 class Schemas:
     """What is referred to is converted once, and shared by every operation."""
 
-    def __init__(self, document: dict[str, Any]) -> None:
-        self._document = document
+    def __init__(self, document: dict[str, Any], edition: str) -> None:
+        self._document, self.edition = document, edition
+        self._referring: dict[int, tuple[Any, dict[str, None]]] = {}
         self._names: dict[str, str] = {}
         self._unconverted: list[str] = []
         self._converted: dict[int, tuple[Any, Any, str | None]] = {}
@@ -58,7 +58,7 @@ class Schemas:
         if id(schema) not in self._converted:
             converted = self._convert(schema)
             self._convert_definitions()
-            broken = next((name for name in _references(converted) if name in self._broken), None)
+            broken = next((name for name in self._references(converted) if name in self._broken), None)
             self._converted[id(schema)] = (schema, converted, broken)  # Kept, so that its id is not used again.
         _, converted, broken = self._converted[id(schema)]
         if broken is not None:
@@ -68,7 +68,7 @@ class Schemas:
     def used_by(self, schema: Any) -> dict[str, Any]:
         """The definitions that it needs. In a large API that is most of them, and then it gets them all."""
         used: dict[str, Any] = {}
-        waiting = list(_references(schema))
+        waiting = list(self._references(schema))
         while waiting:
             if len(used) > _MOST_PICKED:
                 return self.definitions
@@ -85,7 +85,7 @@ class Schemas:
             if (target := pointed_at(reference, self._document)) is None:
                 self._broken[name] = reference
             self.definitions[name] = self._convert(target)
-            self._refers_to[name] = list(dict.fromkeys(_references(self.definitions[name])))
+            self._refers_to[name] = list(self._references(self.definitions[name]))
             for used in self._refers_to[name]:
                 users[used].append(name)
         spreading = [name for name in users if name in self._broken]
@@ -127,6 +127,22 @@ class Schemas:
                 out |= {"enum": choices + numbers, "type": ["string", "integer"]}
         return {"anyOf": [out, {"type": "null"}]} if schema.get("nullable") is True else out
 
+    def _references(self, node: dict[str, Any] | list[Any] | bool) -> dict[str, None]:
+        """The names that it refers to. A large part is walked once, however many operations share it."""
+        if isinstance(node, bool):
+            return {}
+        if known := self._referring.get(id(node)):
+            return known[1]
+        names: dict[str, None] = {}
+        if isinstance(node, dict) and isinstance(reference := node.get("$ref"), str):
+            names[reference.removeprefix(_DEFINED)] = None
+        for part in node.values() if isinstance(node, dict) else node:
+            if isinstance(part, dict | list):
+                names |= self._references(part)
+        if len(node) > _FEW:
+            self._referring[id(node)] = (node, names)
+        return names
+
     def _name_for(self, reference: str) -> str:
         if reference not in self._names:
             name = re.sub(r"[^\w.-]", "_", reference.rpartition("/")[2], flags=re.ASCII)
@@ -156,20 +172,13 @@ def _compiles(pattern: Any) -> bool:
         return False
 
 
-def _references(node: Any) -> Iterator[str]:
-    if isinstance(node, dict) and isinstance(reference := node.get("$ref"), str):
-        yield reference.removeprefix(_DEFINED)
-    for part in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
-        yield from _references(part)
-
-
 class RequestShape(JsonShape):
     """Also takes a parameter under its name on the wire, and a body's fields as arguments of their own."""
 
     def __init__(self, name: str, takes: dict[str, Any], gives: dict[str, Any] | None, schemas: Schemas) -> None:
         super().__init__(name, takes, gives)
         self._schemas = schemas
-        self.shared = {"$defs": schemas.definitions}
+        self.shared, self.edition = {"$defs": schemas.definitions}, schemas.edition
 
     def validate(self, arguments: Arguments) -> dict[str, Any]:
         known = self.takes["properties"]

@@ -14,13 +14,18 @@ from septum.engine.catalog.describing import describe
 from septum.engine.catalog.entry import Entry
 from septum.engine.catalog.json_shape import JsonShape
 from septum.engine.catalog.module import Module
+from septum.engine.catalog.openapi_schemas import RequestShape
 from septum.engine.errors import NotExecuted, StoreError
 from septum.engine.operation import Arguments, Operation
 from septum.stores import bridge
-from septum.stores.contract import Page, Put, Ref
+from septum.stores.contract import Delete, Page, Put, Ref
+from septum.stores.errors import Conflict
+from septum.stores.store import Entry as Record
 from septum.stores.store import Store
 
-MODULE = "module"
+MODULE, _EDITION, _OFFERED = "module", "module-edition", "module-offered"
+RENEW_EVERY = 86_400.0
+_KEPT_SECONDS = 30 * RENEW_EVERY
 
 
 class Published(NamedTuple):
@@ -33,22 +38,54 @@ class Published(NamedTuple):
 async def publish(store: Store, modules: Iterable[Module], grants: Mapping[str, Grant] | None = None) -> None:
     """Writes only what has changed. It is for show, so a store that cannot be written is no error."""
     with contextlib.suppress(StoreError):
+        renewals, now = [], store.now()
         for module in modules:
-            grant, key = grants and grants.get(module.id), store.opaque(MODULE, module.id)
-            marker, fingerprint = Ref("module-edition", key), _fingerprint(module, grant or None)
-            if (stored := await store.get(marker)) is None or stored.body != fingerprint:
-                body = await bridge.in_thread(_encoded, module, grant or None)
-                await store.commit([Put(Ref(MODULE, key), None, body), Put(marker, None, fingerprint)])
+            grant, key = (grants or {}).get(module.id), store.opaque(MODULE, module.id)
+            marker, fingerprint = Ref(_EDITION, key), _fingerprint(module, grant)
+            stored, offered = await store.get_many([marker, Ref(_OFFERED, key)])
+            if stored is None or stored.body != fingerprint:
+                body = await bridge.in_thread(_encoded, module, grant)
+                await store.commit(
+                    [Put(Ref(MODULE, key), None, body), Put(marker, None, fingerprint), _renewal(key, now)]
+                )
+            elif offered is None or now - float(offered.body) > RENEW_EVERY / 2:
+                renewals.append(_renewal(key, now))
+        if renewals:
+            await store.commit(renewals)
+            await expire(store)
 
 
-async def edition(store: Store) -> int:
-    """Changes whenever something is published."""
-    newest = await store.page(Page("module-edition", newest_first=True, limit=1))
-    return newest[0].sequence if newest else 0
+async def expire(store: Store) -> None:
+    """Forget the modules that no process has offered for thirty days."""
+    async for marker in store.walk(Page(_EDITION)):
+        if (offered := await store.get(Ref(_OFFERED, marker.key))) is None:
+            await store.commit([_renewal(marker.key, store.now())])
+        elif _has_expired(offered, store):
+            with contextlib.suppress(Conflict):
+                gone = [Delete(offered.ref, offered.version), Delete(marker.ref), Delete(Ref(MODULE, marker.key))]
+                await store.commit(gone)
+
+
+async def edition(store: Store) -> tuple[int, int]:
+    """Changes whenever something is published, and once a day, since things expire."""
+    newest = await store.page(Page(_EDITION, newest_first=True, limit=1))
+    return newest[0].sequence if newest else 0, int(store.now() // RENEW_EVERY)
 
 
 async def all_published(store: Store) -> list[Published]:
-    return [await bridge.in_thread(_decoded, entry.body) async for entry in store.walk(Page(MODULE))]
+    return [
+        await bridge.in_thread(_decoded, record.body)
+        async for record in store.walk(Page(MODULE))
+        if not _has_expired(await store.get(Ref(_OFFERED, record.key)), store)
+    ]
+
+
+def _renewal(key: str, now: float) -> Put:
+    return Put(Ref(_OFFERED, key), None, repr(now).encode())
+
+
+def _has_expired(offered: Record | None, store: Store) -> bool:
+    return offered is not None and store.now() - float(offered.body) > _KEPT_SECONDS
 
 
 def _fingerprint(module: Module, grant: Grant | None) -> bytes:
@@ -61,6 +98,8 @@ def _fingerprint(module: Module, grant: Grant | None) -> bytes:
 
 def _arguments(operation: Operation) -> object:
     shape = operation.shape
+    if isinstance(shape, RequestShape):
+        return shape.edition
     return shape.takes if isinstance(shape, JsonShape) else str(getattr(shape, "signature", ""))
 
 

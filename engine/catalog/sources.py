@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
-from septum.engine.accounts.session import Grant
-from septum.engine.catalog.catalog import Catalog
-from septum.engine.catalog.grants import ANY
+from septum.engine.accounts.accounts import Accounts
+from septum.engine.accounts.session import Grant, Session
+from septum.engine.catalog import published
+from septum.engine.catalog.catalog import Catalog, Lease
+from septum.engine.catalog.grants import ANY, narrowest, of_session
 from septum.engine.catalog.module import Module
 from septum.engine.catalog.python_file import load_python
 from septum.engine.catalog.settings import CatalogSettings, OpenApiFile, ToolsFile
@@ -17,6 +21,8 @@ from septum.engine.config.loading import load_config
 from septum.engine.default import configured_settings
 from septum.engine.errors import NotAllowed
 from septum.engine.limits import Limits
+from septum.engine.scope import scoped
+from septum.stores.store import Store
 
 
 class Sources:
@@ -26,26 +32,35 @@ class Sources:
         self.catalog, self.limits = Catalog(), settings.sandbox
         self._config_file, self._configured = config_file, settings.grants
         self._read_at: tuple[int, int] | None = None
-        self._offered: dict[str, Grant] = {}
-        self._named: set[str] = set()
+        self._listed: set[str] = set()
+        self._grants: Mapping[str, Grant] | None = None
 
-    def add(self, module: Module, grant: Grant = Grant.WRITE, *, is_listed: bool = False) -> None:
-        """`catalog.grants` overrides the grant: by the module's id, or by `*` if the file lists the module."""
-        self.catalog.put(module)
-        self._offered[module.id] = grant
-        if not is_listed:
-            self._named.add(module.id)
+    def add(self, *modules: Module, listed: Collection[Module] = ()) -> None:
+        """Each replaces the one with its id, and has `write` unless `catalog.grants` names it.
+
+        `listed` are those that come from septum.yaml, to which `*` applies too.
+        """
+        ids = {module.id for module in modules}
+        self.catalog = Catalog([*(each for each in self.catalog.modules if each.id not in ids), *modules])
+        self._listed = (self._listed - ids) | {module.id for module in listed}
+        self._grants = None
 
     async def grants(self) -> Mapping[str, Grant]:
-        configured = self._configured_now()
-        return {
-            module_id: Grant(
-                configured.get(module_id, offered if module_id in self._named else configured.get(ANY, offered))
-            )
-            for module_id, offered in self._offered.items()
-        }
+        self._notice_changes()
+        if self._grants is None:
+            of_listed = self._configured.get(ANY, Grant.WRITE)
+            self._grants = {
+                each.id: Grant(self._configured.get(each.id, of_listed if each.id in self._listed else Grant.WRITE))
+                for each in self.catalog.modules
+            }
+        return self._grants
 
-    def _configured_now(self) -> Mapping[str, str]:
+    async def offer(self, store: Store, key: Session | None) -> Lease:
+        """Show the catalog to the console, and lease it to the local caller, narrowed by an API key's grants."""
+        await published.publish(store, self.catalog.modules, await self.grants())
+        return self.catalog.lease(narrowest(self.grants, of_session(store, key)) if key else self.grants)
+
+    def _notice_changes(self) -> None:
         if self._config_file is not None:
             try:
                 status = self._config_file.stat()
@@ -53,8 +68,18 @@ class Sources:
                 raise NotAllowed(f"{self._config_file} has gone, so what is granted is not known.") from None
             if (status.st_mtime_ns, status.st_size) != self._read_at:
                 self._configured = load_config(self._config_file).catalog.grants
-                self._read_at = (status.st_mtime_ns, status.st_size)
-        return self._configured
+                self._read_at, self._grants = (status.st_mtime_ns, status.st_size), None
+
+
+async def local_key(store: Store) -> Session | None:
+    token = os.environ.get("SEPTUM_API_KEY", "").strip()
+    return await Accounts(store).authenticate(token) if token else None
+
+
+def calling_with(key: Session | None) -> AbstractContextManager[None]:
+    if key is None:
+        return nullcontext()
+    return scoped(principal=f"{key.user}/{key.credential_id}", tenant=key.tenant, application=key.application)
 
 
 def load_sources(tools: Sequence[Path] = (), openapi: Sequence[Path] = (), base_url: str | None = None) -> Sources:
@@ -74,10 +99,8 @@ def load_sources(tools: Sequence[Path] = (), openapi: Sequence[Path] = (), base_
     modules = [_load(source, limits, base_url if source in named else None) for source in wanted]
     adjust = functools.cache(config.adjust)
     modules = [replace(m, operations={name: adjust(each) for name, each in m.operations.items()}) for m in modules]
-    Catalog(modules)  # Refuses two of one id, where adding them one by one would keep the last.
     sources = Sources(settings, config.path)
-    for source, module in zip(wanted, modules, strict=True):
-        sources.add(module, is_listed=source not in named)
+    sources.add(*modules, listed=modules[len(named) :])
     return sources
 
 

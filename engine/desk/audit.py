@@ -21,6 +21,7 @@ class Forgotten(NamedTuple):
     approvals: int
     receipts: int
     programs: int
+    tasks: int
 
 
 class AuditDesk:
@@ -49,6 +50,8 @@ class AuditDesk:
 
     async def prune(self, session: Session, older_than: float) -> Forgotten:
         """Forget the detail of what ended more than that many seconds ago. No finished write can run again."""
+        from septum.engine.agent import transcripts
+        from septum.engine.catalog import published
         from septum.engine.sandbox import programs
 
         session.require_role(Role.ADMIN)
@@ -56,4 +59,5 @@ class AuditDesk:
             raise Refused("The audit fails, and pruning would destroy the evidence. Run `septum audit verify`.")
         until = self._store.now() - max(older_than, 0)
         gone = await pruning.prune(self._ledger, until, session.user)
-        return Forgotten(*gone, programs=await programs.prune(self._store, until))
+        await published.expire(self._store)
+        return Forgotten(*gone, await programs.prune(self._store, until), await transcripts.prune(self._store, until))

@@ -22,14 +22,17 @@ from langgraph.types import Command, Interrupt
 from septum.engine.engine import Engine
 from septum.engine.errors import Refused, StillRunning, Waiting
 from septum.engine.gateways.framework_tool import FrameworkTool, Options, for_the_model, overriding, require_known
+from septum.engine.gateways.langgraph_callers import caller_of
 from septum.engine.guards.stops import RunEnded
+from septum.engine.ledger import identity
+from septum.engine.ledger.claim import State
 from septum.engine.scope import Step, checked_id, current_scope, scoped
 from septum.engine.tool import ToolOptions
 from septum.stores import bridge
 
 _SUPERVISED = "__septum_supervised__"
-_THREAD = "in thread"
-"""With its space, no tool can have a parameter of that name."""
+_THREAD, _CALLER = "in thread", "for caller"
+"""With their spaces, no tool can have a parameter of these names."""
 
 
 def run_of(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -74,6 +77,13 @@ class _Tool(FrameworkTool):
     @property
     def is_known_by_arguments(self) -> bool:
         return self._decorated is None and self.engine.effective(self._operations[False]).key is None
+
+    async def is_in_doubt(self, arguments: Mapping[str, Any]) -> bool:
+        """Whether this write was begun for an unknown caller, who may be this one, and is not known to have ended."""
+        transaction = (await self.engine.open()).ledger.begin()
+        slot = identity.slot_of(self.engine.prepare(self._operations[False], arguments), self.engine.store)
+        claim = (await identity.newest_generation(transaction, slot)).claim
+        return claim is not None and (claim.state in (State.RUNNING, State.AMBIGUOUS) or claim.uncollected)
 
 
 class _Supervision:
@@ -153,14 +163,17 @@ class _Supervision:
             or (isinstance(value, str | int | float) and value != call_id)
             or self._is_free(name)
         }
-        injected = (value for name, value in arguments.items() if name not in (*counted, "config", "run_manager"))
+        injected = [value for name, value in arguments.items() if name not in (*counted, "config", "run_manager")]
         is_handed_more = self._takes_config or any(value is not None and value != call_id for value in injected)
-        if is_handed_more and current_scope().run_is_named and self._supervised.is_known_by_arguments:
-            # It may act for whoever owns the thread, and then another thread's call is no twin of this one.
-            counted[_THREAD] = current_scope().run
+        if is_handed_more and self._supervised.is_known_by_arguments:
+            # It may act for whoever is calling, and then another caller's call is no twin of this one.
+            if current_scope().run_is_named:
+                counted[_THREAD] = current_scope().run
+            if (caller := caller_of(injected)) and not await self._supervised.is_in_doubt(counted):
+                counted[_CALLER] = caller
 
         def invoke(final: dict[str, Any]) -> Any:
-            final = {name: value for name, value in (arguments | final).items() if name != _THREAD}
+            final = {name: value for name, value in (arguments | final).items() if name not in (_THREAD, _CALLER)}
             return body(*[final.pop(name) for name in positional], **final)
 
         result = await self._supervised.call(counted, invoke, is_async=is_async)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import hashlib
 import inspect
-import json
 from typing import Any
 
 from pydantic_core import to_json
@@ -34,7 +33,7 @@ from septum.engine.sandbox import doubts, tool
 from septum.engine.sandbox.contract import SLEEP, Request
 from septum.engine.sandbox.journal import Journal, Overtaken
 from septum.engine.sandbox.outcome import Write
-from septum.engine.sandbox.records import FOR_EVER, Settled
+from septum.engine.sandbox.records import FOR_EVER, Settled, read_json
 from septum.engine.scope import Step, scoped
 from septum.engine.stored import describe_error, storable
 from septum.stores import bridge
@@ -64,8 +63,7 @@ def arguments_for(entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any]) -
     """By name, from keywords, from one dict, or from positions in the order of the signature."""
     if not args:
         return kwargs
-    required = entry.input_schema.get("required") or ()
-    names = sorted(entry.input_schema.get("properties") or (), key=lambda name: name not in required)
+    required, names = entry.required, entry.parameters
     if len(args) == 1 and not kwargs and isinstance(args[0], dict) and all(isinstance(key, str) for key in args[0]):
         # A dict that names no argument of a function which needs just one is that argument's value.
         is_value = len(required) == 1 and names and not entry.http and args[0].keys().isdisjoint(names)
@@ -190,7 +188,7 @@ class Calls:
         if journal.veil and not operation.veil:  # This request would be stored where the service key can read it.
             shown = {"program": f"Private to {journal.veil.owner}, who can read it in Tools as {journal.id[:12]}."}
             return shown | ({"line": str(line)} if line else {})
-        return {"program": journal.code} | ({"line": f"{line}: {source_of(journal.code, line)}"} if line else {})
+        return {"program": journal.code} | ({"line": f"{line}: {journal.source_of(line)}"} if line else {})
 
     async def note_claim(self, request: Request) -> Claim | None:
         """Learn from the ledger what became of a call that raised. Gives its claim, if that is in doubt."""
@@ -221,7 +219,7 @@ class Calls:
         value = entry.module.unwrap(value) if entry.module.unwrap else value
         try:
             text = to_json(value, bytes_mode="base64", by_alias=True).decode()
-            plain = json.loads(text)
+            plain = read_json(text)
         except ValueError as error:
             raise Refused(f"{entry.path} ran, but its result is not JSON ({error}).", code="invalid_result") from None
         if len(text) > self._engine.settings.limits.result_bytes:
@@ -236,11 +234,6 @@ class Calls:
 
 def _takes_a_step(operation: Operation) -> bool:
     return operation.effect is not Effect.READ or operation.needs_approval
-
-
-def source_of(code: str, line: int | None) -> str:
-    lines = code.split("\n")
-    return clipped(lines[line - 1].strip(), 200) if line and line <= len(lines) else ""
 
 
 def _for_the_program(error: Exception) -> tuple[str, str]:

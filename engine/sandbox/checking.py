@@ -20,26 +20,8 @@ from septum.engine.sandbox.tool import MODULES
 from septum.engine.signature import FunctionShape
 
 MISSING_BUILTINS = frozenset(
-    [
-        "__import__",
-        "aiter",
-        "anext",
-        "ascii",
-        "breakpoint",
-        "bytearray",
-        "callable",
-        "compile",
-        "delattr",
-        "dir",
-        "exit",
-        "globals",
-        "help",
-        "input",
-        "memoryview",
-        "quit",
-        "super",
-        "vars",
-    ]
+    {"__import__", "aiter", "anext", "ascii", "breakpoint", "bytearray", "callable", "compile", "delattr", "dir"}
+    | {"exit", "globals", "help", "input", "memoryview", "quit", "super", "vars"}
 )
 _METHODS = frozenset({*dir(dict), *dir(str), *dir(list)})
 _BINDING = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.ExceptHandler, ast.MatchAs, ast.MatchStar)
@@ -51,7 +33,7 @@ def first_fault(code: str, forage: Forage, *, is_monty: bool) -> Stopped | None:
             tree = ast.parse(code)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None  # The sandbox parses a program before it runs any of it, and knows newer syntax.
-    return min(_Checker(tree, forage, is_monty).faults(), key=lambda fault: fault.line or 0, default=None)
+    return next(_Checker(tree, forage, is_monty).faults(), None)
 
 
 class _Checker:
@@ -60,7 +42,9 @@ class _Checker:
         self._bound = {name for node in ast.walk(tree) for name in _names_bound(node)}
 
     def faults(self) -> Iterator[Stopped]:
-        for node in _unguarded(self._tree):
+        """By line, and one at a time, since a guess at an unknown name searches the catalog."""
+        last = self._tree.body[-1] if self._tree.body else None
+        for node in sorted(_unguarded(self._tree), key=lambda node: getattr(node, "lineno", 0)):
             if isinstance(node, ast.Name) and not self._is_defined(node.id):
                 yield Stopped(f"NameError: name {node.id!r} is not defined", node.lineno)
             elif isinstance(node, ast.Attribute) and (path := self._path(node)) and path not in self._forage.entries:
@@ -71,13 +55,15 @@ class _Checker:
                     _check_arguments(entry, node)
                 except InvalidArguments as error:
                     yield Stopped(error.message, node.lineno, error.code)
-            elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call) and self._path(node.value.func):
-                yield faults.never_awaited(self._path(node.value.func), node.lineno)
+            elif isinstance(node, ast.Expr) and (path := self._called(node.value)):
+                yield faults.never_awaited(path, node.lineno)
             elif self._is_monty and (problem := self._unsupported(node)):
                 yield Stopped(f"The sandbox {problem}.", getattr(node, "lineno", None), "unsupported")
-        last = self._tree.body[-1] if self._tree.body else None
-        if isinstance(last, ast.Return) and isinstance(last.value, ast.Call) and self._path(last.value.func):
-            yield faults.never_awaited(self._path(last.value.func), last.lineno)
+        if isinstance(last, ast.Return) and (path := self._called(last.value)):
+            yield faults.never_awaited(path, last.lineno)
+
+    def _called(self, node: ast.expr | None) -> str:
+        return self._path(node.func) if isinstance(node, ast.Call) else ""
 
     def _is_defined(self, name: str) -> bool:
         known = name in self._bound or name in self._forage.modules or name in (FORAGE, "asyncio", "__file__")
@@ -172,6 +158,6 @@ def _check_arguments(entry: Entry, call: ast.Call) -> None:
         name for name in names if name not in known and not (isinstance(shape, FunctionShape) and shape.takes(name))
     ]
     problems = [f"{name} is not an argument" for name in strange if is_closed]
-    problems += [f"{name} is missing" for name in schema.get("required") or () if name not in names]
+    problems += [f"{name} is missing" for name in entry.required if name not in names]
     if problems:
         raise InvalidArguments(f"{entry.path} was not run: {'; '.join(problems)}. It takes {', '.join(known)}.")

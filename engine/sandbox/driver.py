@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import json
 import time
 from typing import Any
 
@@ -15,11 +14,11 @@ from septum.engine.catalog.entry import clipped
 from septum.engine.errors import ApprovalPending, Denied, ReplayDiverged, Waiting
 from septum.engine.operation import Operation
 from septum.engine.sandbox import faults
-from septum.engine.sandbox.calls import Calls, Halt, digest_of, source_of
+from septum.engine.sandbox.calls import Calls, Halt, digest_of
 from septum.engine.sandbox.contract import SLEEP, Blocked, Ended, Program, Raise, Request, Run, Sandbox, Stopped
 from septum.engine.sandbox.journal import Journal
 from septum.engine.sandbox.outcome import Fault, Outcome, Status
-from septum.engine.sandbox.records import FOR_EVER, Settled
+from septum.engine.sandbox.records import FOR_EVER, Settled, read_json
 
 _MOST_AT_ONCE = 16
 _CALL_AGAIN = ("Make the same call again to pick up the decision.", "make the same call again to pick up the verdict.")
@@ -92,7 +91,7 @@ class Driver:
             self._slept += max(0, request.args[0]) if request.path == SLEEP else 0
             self._answered_bytes += len(settled.value)
             failed = Raise(settled.error_kind, settled.error) if settled.error_kind else None
-            given[settled.position] = failed or json.loads(settled.value)
+            given[settled.position] = failed or read_json(settled.value)
         return await run.advance(given)
 
     def _over_a_limit(self) -> Stopped | None:
@@ -187,7 +186,7 @@ class Driver:
                     self._calls.notes[str(position)] = f"{request.path}, at line {request.line}, did not happen."
             text = _as_json(end.value)
             if len(text) + len(self._output) <= self._program.limits.output_bytes:
-                return self._outcome(Status.COMPLETED, value=json.loads(text))
+                return self._outcome(Status.COMPLETED, value=read_json(text))
             end = faults.too_much_output(self._program.limits)
         for settled in (settled for turn in reversed(journal.turns) for settled in turn if settled.error_kind):
             if end.message == f"{settled.error_kind}: {settled.error}":
@@ -201,7 +200,7 @@ class Driver:
         return self._outcome(Status.FAILED, error=self._fault(end.code, end.message, end.line))
 
     def _fault(self, code: str, message: str, line: int | None) -> Fault:
-        return Fault(code, clipped(message, 2500), line, source_of(self._program.code, line))
+        return Fault(code, clipped(message, 2500), line, self._journal.source_of(line))
 
     def _outcome(self, status: Status, **fields: Any) -> Outcome:
         journal = self._journal

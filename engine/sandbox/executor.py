@@ -17,7 +17,7 @@ from septum.engine.engine import Engine
 from septum.engine.errors import InvalidArguments, NotFound, Refused, StoreError
 from septum.engine.patience import DEFAULT_WAIT
 from septum.engine.sandbox import checking, repeating, tool
-from septum.engine.sandbox.calls import Calls, source_of
+from septum.engine.sandbox.calls import Calls
 from septum.engine.sandbox.contract import Program, Sandbox
 from septum.engine.sandbox.driver import Driver
 from septum.engine.sandbox.joining import Joining
@@ -68,7 +68,7 @@ class Executor:
             stopped = await bridge.in_thread(checking.first_fault, program, forage, is_monty=self._sandbox is None)
             if stopped is None:
                 return found
-            fault = Fault(stopped.code, stopped.message, stopped.line, source_of(program, stopped.line))
+            fault = Fault(stopped.code, stopped.message, stopped.line, found.source_of(stopped.line))
             return Outcome(Status.FAILED, error=fault)
 
         try:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
 
+from septum.engine.catalog.entry import clipped
 from septum.engine.errors import LeaseLost
 from septum.engine.ledger.ledger import LedgerTransaction
 from septum.engine.ledger.owner import Process
@@ -48,10 +49,15 @@ class Journal:
         self.create: Callable[[LedgerTransaction], Awaitable[Execution]] | None = None
         self._stored_turns, self._stored_writes = len(self.turns), dict(self.writes)
         self._is_released = False
+        self._lines: list[str] = []
 
     def hold(self, head: Execution) -> None:
         self.head, self.window = head, max(self.window, head.window)
         self._pipeline.keeper.hold(self, self._renew, LEASE_SECONDS / 3)
+
+    def source_of(self, line: int | None) -> str:
+        self._lines = self._lines or [clipped(text.strip(), 200) for text in self.code.split("\n")]
+        return self._lines[line - 1] if line and line <= len(self._lines) else ""
 
     def listed_writes(self) -> tuple[Write, ...]:
         return tuple(write for _, write in sorted(self.writes.items()))

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import json
+from typing import Any, NamedTuple
+
+from pydantic_core import from_json
 
 from septum.engine.errors import ResultUnavailable
 from septum.engine.ledger.owner import Process
@@ -80,6 +83,13 @@ class History(NamedTuple):
     turns: list[tuple[Settled, ...]]
     writes: dict[int, Write]
     outcome: Outcome | None
+
+
+def read_json(text: str | bytes) -> Any:
+    try:
+        return from_json(text)
+    except ValueError:
+        return json.loads(text)  # Slower, and goes deeper.
 
 
 def head_ref(execution_id: str) -> Ref:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -31,8 +30,7 @@ async def execute(
     base_url: BaseUrl = None,
 ) -> None:
     """Run a program. If it is suspended or killed, the same command goes on with it, and nothing runs twice."""
-    from septum.engine.accounts.accounts import Accounts
-    from septum.engine.catalog import grants, published
+    from septum.engine.catalog.sources import calling_with, local_key
     from septum.engine.sandbox.executor import Executor
     from septum.engine.scope import scoped
 
@@ -41,19 +39,9 @@ async def execute(
     program = "" if resume is not None else _program(code, file)
     sources = load(tools, openapi, base_url)
     async with access.open_engine() as engine:
-        allowed: grants.Grants = sources.grants
-        caller: dict[str, str | None] = {}
-        if token := os.environ.get("SEPTUM_API_KEY"):
-            key = await Accounts(engine.store).authenticate(token)
-            allowed = grants.narrowest(allowed, grants.of_session(engine.store, key))
-            caller = {
-                "principal": f"{key.user}/{key.credential_id}",
-                "tenant": key.tenant,
-                "application": key.application,
-            }
-        await published.publish(engine.store, sources.catalog.modules, await sources.grants())
-        executor, lease = Executor(engine, limits=sources.limits), sources.catalog.lease(allowed)
-        with scoped(again=again, **caller), contextlib.redirect_stdout(sys.stderr):  # Tools may print.
+        key = await local_key(engine.store)
+        executor, lease = Executor(engine, limits=sources.limits), await sources.offer(engine.store, key)
+        with calling_with(key), scoped(again=again), contextlib.redirect_stdout(sys.stderr):  # Tools may print.
             outcome = await (executor.execute(program, lease) if resume is None else executor.resume(resume, lease))
     _report(outcome)
     if not outcome.ok:

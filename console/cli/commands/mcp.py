@@ -6,23 +6,15 @@ import os
 
 import typer
 
-from septum.console.cli import access, output, prompts, sources
-from septum.console.cli.upstreams import ConfigFile, Name, Servers, Wrapped, configuration, has_sdk, stopping
+from septum.console.cli import access, output, prompts
+from septum.console.cli.upstreams import Offering, has_sdk, serving_command, stopping
 from septum.engine.errors import MissingExtra
 
 app = typer.Typer()
 
 
-@app.command(context_settings={"allow_interspersed_args": False})
-async def mcp(
-    wrapped: Wrapped = None,
-    name: Name = None,
-    servers: Servers = None,
-    config_file: ConfigFile = None,
-    tools: sources.Tools = None,
-    openapi: sources.OpenApi = None,
-    base_url: sources.BaseUrl = None,
-) -> None:
+@serving_command(app)
+async def mcp(offering: Offering) -> None:
     """Speak MCP on standard input and output, for a client that starts this command.
 
     It offers execute and septum_wait, and with SEPTUM_API_KEY that user's memory. A server after `--` keeps its tools,
@@ -32,14 +24,13 @@ async def mcp(
         raise MissingExtra.named("mcp", "septum mcp")
     from septum.engine.gateways.mcp import stdio
     from septum.engine.gateways.mcp.channel import Channel
-    from septum.engine.gateways.mcp.targets import targets
 
-    config = configuration(config_file)
-    upstreams = targets(config, wrapped or (), name, servers)
+    config = offering.configuration()
+    upstreams = offering.upstreams(config)
     if prompts.has_terminal():
         output.note("septum: waiting for an MCP client on standard input. Ctrl-C ends it.")
     channel, api_key = Channel(), os.environ.get("SEPTUM_API_KEY", "").strip()
-    offered = sources.load(tools, openapi, base_url)
+    offered = offering.catalog()
     async with access.open_engine() as engine:
         with stopping() as stop:
             await stdio.serve(engine, channel, offered, config.mcp, upstreams, api_key, stop)

@@ -9,42 +9,35 @@ from typing import Annotated
 
 import typer
 
-from septum.console.cli import access, output, sources
-from septum.console.cli.upstreams import ConfigFile, Name, Servers, Wrapped, configuration, has_sdk, stopping
+from septum.console.cli import access, output
+from septum.console.cli.upstreams import Offering, has_sdk, serving_command, stopping
 from septum.engine.errors import MissingExtra
 
 app = typer.Typer()
 
 
-@app.command(context_settings={"allow_interspersed_args": False})
+@serving_command(app)
 async def serve(
-    wrapped: Wrapped = None,
+    offering: Offering,
     port: Annotated[int | None, typer.Option(min=0, max=65535, help="0 takes a free one. [default: 8787]")] = None,
     host: Annotated[str, typer.Option(help="Beyond loopback, it needs TLS or --insecure.")] = "127.0.0.1",
     tls_cert: Annotated[Path | None, typer.Option(metavar="FILE", help="A certificate chain, in PEM.")] = None,
     tls_key: Annotated[Path | None, typer.Option(metavar="FILE", help="Its private key, if kept apart.")] = None,
     insecure: Annotated[bool, typer.Option("--insecure", help="Serve beyond loopback without TLS.")] = False,
-    name: Name = None,
-    servers: Servers = None,
-    config_file: ConfigFile = None,
-    tools: sources.Tools = None,
-    openapi: sources.OpenApi = None,
-    base_url: sources.BaseUrl = None,
 ) -> None:
     """Serve MCP at /mcp and the sidecar at /v1. Each client needs an API key: see `septum keys create`."""
     if not (find_spec("starlette") and find_spec("uvicorn")):
         raise MissingExtra.named("mcp", "septum serve")
     no_sdk = None if has_sdk() else MissingExtra.named("mcp", "MCP")
-    if no_sdk and (wrapped or servers or tools or openapi):
+    if no_sdk and (offering.wrapped or offering.servers or offering.tools or offering.openapi):
         raise no_sdk
-    from septum.engine.gateways.mcp.targets import targets
     from septum.engine.gateways.serving import wording
     from septum.engine.gateways.serving.door import Door
     from septum.engine.gateways.serving.host import MCP_PATH, Address, hosting, routed
     from septum.engine.gateways.serving.presence import Traffic, announced
     from septum.engine.gateways.sidecar import app as sidecar
 
-    config = configuration(config_file)
+    config = offering.configuration()
     address = Address(host, config.serve.port if port is None else port, tls_cert, tls_key, insecure)
     settings = config.serve.model_copy(update={"allowed_hosts": (*config.serve.allowed_hosts, host)})
     async with contextlib.AsyncExitStack() as stack, contextlib.AsyncExitStack() as gateway:
@@ -58,7 +51,7 @@ async def serve(
         else:
             from septum.engine.gateways.mcp.http import McpApp
 
-            offered, upstreams = sources.load(tools, openapi, base_url), targets(config, wrapped or (), name, servers)
+            offered, upstreams = offering.catalog(), offering.upstreams(config)
             started = McpApp(engine, offered, config.mcp, settings, upstreams, is_public=address.is_public)
             mcp, traffic = await gateway.enter_async_context(started), started.traffic
         stop = stack.enter_context(stopping())

@@ -20,6 +20,7 @@ from septum.engine.errors import Refused
 from septum.stores import bridge
 
 _MOST_FOUND = 50
+_GRANTS = {Grant.WRITE: "may write", Grant.READ: "may read", Grant.NONE: "none", None: "by caller"}
 _EMPTY = (
     "No operations.\n\nList Python or OpenAPI files under `catalog:` in septum.yaml, or run:\n\n"
     "  septum execute --tools FILE.py --code CODE"
@@ -36,7 +37,7 @@ class Offered:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._configured: list[Published] | None = None
-        self._edition = -1
+        self._edition: object = None
         self._modules: dict[str, Published] = {}
         self._forage = Forage(())
         self._rows: tuple[str, list[Entry]] | None = None
@@ -90,7 +91,7 @@ class Offered:
 
     def _grant(self, module_id: str) -> str:
         known = self._modules.get(module_id)
-        return known.grant.value if known and known.grant else "by caller"
+        return _GRANTS[known.grant if known else None]
 
     async def _refresh(self) -> None:
         if self._configured is None:

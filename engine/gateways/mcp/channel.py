@@ -5,12 +5,10 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import os
-import stat
 import sys
-import threading
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 
-_CHUNK = 1 << 18
+from septum.engine.gateways.mcp import pipes
 
 
 class Channel:
@@ -25,28 +23,13 @@ class Channel:
         sys.stdout = sys.stderr
         self._writer: asyncio.WriteTransport | None = None
 
-    async def open(self, feed: Callable[[bytes], None]) -> None:
-        """`feed` gets what arrives, and an empty chunk at the end."""
-        loop = asyncio.get_running_loop()
-        if _is_pipe(self._out):
+    @contextlib.asynccontextmanager
+    async def opened(self, feed: Callable[[bytes], None]) -> AsyncIterator[None]:
+        if pipes.can_be_polled(self._out):
+            loop = asyncio.get_running_loop()
             self._writer, _ = await loop.connect_write_pipe(asyncio.Protocol, os.fdopen(self._out, "wb", 0))
-
-        def readable() -> None:
-            with contextlib.suppress(BlockingIOError):
-                if not (chunk := self._read()):
-                    loop.remove_reader(self._in)
-                feed(chunk)
-
-        def read_all() -> None:
-            with contextlib.suppress(RuntimeError):
-                for chunk in iter(self._read, b""):
-                    loop.call_soon_threadsafe(feed, chunk)
-                loop.call_soon_threadsafe(feed, b"")
-
-        if _is_pipe(self._in):
-            loop.add_reader(self._in, readable)
-        else:
-            threading.Thread(target=read_all, name="septum-stdin", daemon=True).start()
+        with pipes.reading(self._in, feed):
+            yield
 
     def write(self, data: bytes) -> None:
         if self._writer is None:
@@ -58,14 +41,3 @@ class Channel:
     async def flush(self) -> None:
         while self._writer and not self._writer.is_closing() and self._writer.get_write_buffer_size():
             await asyncio.sleep(0.01)
-
-    def _read(self) -> bytes:
-        try:
-            return os.read(self._in, _CHUNK)
-        except ConnectionError:
-            return b""
-
-
-def _is_pipe(descriptor: int) -> bool:
-    mode = os.fstat(descriptor).st_mode
-    return os.name == "posix" and (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode))

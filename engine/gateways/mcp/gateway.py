@@ -18,6 +18,7 @@ from septum.engine.accounts.session import Grant
 from septum.engine.catalog import published
 from septum.engine.catalog.grants import grant_in
 from septum.engine.catalog.module import FORAGE, python_name
+from septum.engine.catalog.own_memory import MEMORY
 from septum.engine.catalog.sources import Sources
 from septum.engine.engine import Engine
 from septum.engine.errors import Refused
@@ -25,7 +26,7 @@ from septum.engine.gateways.mcp import own_tools
 from septum.engine.gateways.mcp.calls import Calls
 from septum.engine.gateways.mcp.clients import Clients, Exchange, Request, serving
 from septum.engine.gateways.mcp.link import IDENTITY, Json
-from septum.engine.gateways.mcp.principal import MEMORY, Principal
+from septum.engine.gateways.mcp.principal import Principal
 from septum.engine.gateways.mcp.proxied import Proxy
 from septum.engine.gateways.mcp.relay import LISTS, Relay
 from septum.engine.gateways.mcp.settings import McpSettings
@@ -84,8 +85,8 @@ class Gateway:
         """Starts the upstreams. On the way out, writes that have begun may end before the upstreams do."""
         tasks = [asyncio.create_task(upstream.run()) for upstream in self._module_ids]
         try:
-            await published.publish(self._engine.store, self._sources.catalog.modules, await self._sources.grants())
-            await self.calls.handles.forget_old()
+            await self._publish()
+            tasks.append(asyncio.create_task(self._tidy_daily()))
             yield
         finally:
             try:
@@ -94,6 +95,16 @@ class Gateway:
                 for task in tasks:
                     task.cancel()
                 await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _publish(self) -> None:
+        await published.publish(self._engine.store, self._sources.catalog.modules, await self._sources.grants())
+
+    async def _tidy_daily(self) -> None:
+        while True:
+            await self.calls.handles.forget_old()
+            await asyncio.sleep(published.RENEW_EVERY)
+            with contextlib.suppress(Refused):
+                await self._publish()
 
     async def ready(self) -> None:
         """Raises if a server that was given on the command line does not start. Others may join late."""

@@ -69,9 +69,11 @@ class Handles:
 
     async def forget_old(self) -> None:
         with contextlib.suppress(StoreError):
-            oldest, since = await self._store.page(Page(_KIND)), self._store.now() - _KEPT_SECONDS
-            if old := [Delete(each.ref, each.version) for each in oldest if _Remembered.decode(each.body).at < since]:
-                await self._store.commit(old)
+            since = self._store.now() - _KEPT_SECONDS
+            while old := [
+                each for each in await self._store.page(Page(_KIND)) if _Remembered.decode(each.body).at < since
+            ]:
+                await self._store.commit([Delete(each.ref, each.version) for each in old])
 
     def _prefix(self, principal: Principal) -> str:
         return self._store.opaque(_KIND, principal.run, principal.tenant or "", principal.application or "") + "."

@@ -32,7 +32,6 @@ def create_app(
     """
     config = Config.model_validate({"mcp": mcp or {}, "serve": serve or {}})
     sources = Sources(CatalogSettings(), None)
-    for module in modules:
-        sources.add(module)
+    sources.add(*{module.id: module for module in modules}.values())
     upstreams = targets(config, (), None, None)
     return McpApp(engine, sources, config.mcp, config.serve, upstreams, authenticate=authenticate, load=load)

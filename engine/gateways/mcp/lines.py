@@ -10,6 +10,7 @@ import contextlib
 import itertools
 import json
 import logging
+from collections import deque
 from collections.abc import Callable, Coroutine, Mapping
 from functools import cached_property
 from typing import Any
@@ -22,6 +23,8 @@ from mcp.shared.jsonrpc_dispatcher import handler_exception_to_error_data, progr
 from mcp.shared.transport_context import TransportContext
 from pydantic_core import from_json, to_json
 
+from septum.engine.gateways.mcp.pipes import Lines
+
 log = logging.getLogger("septum")
 
 Params = Mapping[str, Any] | None
@@ -33,18 +36,19 @@ _CANCELLED, _PROGRESS = "notifications/cancelled", "notifications/progress"
 class Peer:
     """`stray` is given each line that is no message. Without it, such a line is answered with an error."""
 
-    def __init__(
-        self, reader: asyncio.StreamReader, write: Callable[[bytes], object], stray: Callable[[str], None] | None = None
-    ) -> None:
-        self._reader, self._write, self._stray = reader, write, stray
+    def __init__(self, write: Callable[[bytes], object], stray: Callable[[str], None] | None = None) -> None:
+        self._write, self._stray = write, stray
+        self._lines, self._unread = Lines(LONGEST_LINE), deque[bytes | None]()
+        self._handlers: tuple[OnRequest, OnNotify] | None = None
+        """None while lines must wait: before `run`, and during the handshake."""
         self._ids = itertools.count(1)
         self._asked: dict[object, tuple[asyncio.Future[dict[str, Any]], ProgressFnT | None]] = {}
         self._answering: dict[object, asyncio.Task[None]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
-        self._is_closed = False
+        self._closed = asyncio.Event()
 
     async def send_raw_request(self, method: str, params: Params, opts: CallOptions | None = None) -> dict[str, Any]:
-        if self._is_closed:
+        if self._closed.is_set():
             raise _closed()
         number, progress = next(self._ids), (opts or {}).get("on_progress")
         if progress:
@@ -64,25 +68,17 @@ class Peer:
     async def notify(self, method: str, params: Params, opts: CallOptions | None = None) -> None:
         self._send(method=method, params=params)
 
+    def feed(self, chunk: bytes) -> None:
+        """What has arrived. An empty chunk is the end."""
+        if not self._closed.is_set():
+            self._unread += self._lines.of(chunk) if chunk else [*self._lines.of(chunk), None]
+            self._read_on(self._handlers)
+
     async def run(self, on_request: OnRequest, on_notify: OnNotify, *, parting: float = 0) -> None:
         """Until the input ends. Requests that are still being answered then get `parting` seconds more."""
         try:
-            while line := await self._line():
-                match message := _decoded(line):
-                    case {"method": str(method)} if _is_well_formed(message):
-                        params = message.get("params")
-                        if "id" not in message:
-                            self._hear(on_notify, method, params or {})
-                        elif method == "initialize":
-                            await self._answer(on_request, message["id"], method, params)
-                        else:
-                            answering = self._answer(on_request, message["id"], method, params)
-                            self._answering[message["id"]] = self._spawn(answering)
-                    case {"id": int() | str()} if "method" not in message and message.keys() & {"result", "error"}:
-                        self._settle(message)
-                    case _ if line.strip():
-                        self._reject(line, message)
-            self._close()
+            self._read_on((on_request, on_notify))
+            await self._closed.wait()
             if self._answering and parting:
                 await asyncio.wait(self._answering.values(), timeout=parting)
         finally:
@@ -92,18 +88,35 @@ class Peer:
             await asyncio.gather(*self._tasks, return_exceptions=True)
 
     def _close(self) -> None:
-        self._is_closed = True
+        self._closed.set()
         for answer, _ in self._asked.values():
             if not answer.done():
                 answer.set_exception(_closed())
 
-    async def _line(self) -> bytes:
-        try:
-            return await self._reader.readline()
-        except ValueError:
-            return f"(a line of more than {LONGEST_LINE:,} bytes)".encode()
-        except OSError:
-            return b""
+    def _read_on(self, handlers: tuple[OnRequest, OnNotify] | None) -> None:
+        self._handlers = handlers
+        while self._handlers and self._unread and not self._closed.is_set():
+            if (line := self._unread.popleft()) is None:
+                self._close()
+            else:
+                self._take(line, *self._handlers)
+
+    def _take(self, line: bytes, on_request: OnRequest, on_notify: OnNotify) -> None:
+        message = _decoded(line)
+        fields = message if isinstance(message, dict) else {}
+        if isinstance(method := fields.get("method"), str) and _is_well_formed(fields):
+            if "id" not in fields:
+                return self._hear(on_notify, method, fields.get("params") or {})
+            answering = self._spawn(self._answer(on_request, fields["id"], method, fields.get("params")))
+            self._answering[fields["id"]] = answering
+            if method == "initialize":
+                self._handlers = None
+                answering.add_done_callback(lambda _: self._read_on((on_request, on_notify)))
+        elif isinstance(fields.get("id"), int | str) and "method" not in fields and fields.keys() & {"result", "error"}:
+            self._settle(fields)
+        elif line.strip():
+            self._reject(line, message)
+        return None
 
     def _send(self, **fields: Any) -> None:
         message = {"jsonrpc": "2.0", **fields}

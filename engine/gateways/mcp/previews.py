@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
+from septum.engine.memory.formats.differences import hunks
 from septum.engine.operation import Arguments
+from septum.stores import bridge
 
 Reader = Callable[[str], Awaitable[str | None]]
 """Gives a file's present text, or None where it cannot."""
@@ -14,7 +15,8 @@ Reader = Callable[[str], Awaitable[str | None]]
 _PATHS = ("path", "file_path", "filePath", "filename", "file")
 _CONTENTS = ("content", "contents", "file_text", "text")
 _REPLACEMENTS = (("oldText", "newText"), ("old_string", "new_string"), ("old_str", "new_str"), ("old_text", "new_text"))
-_MOST_LINES_COMPARED = 20_000
+_UNENDED = "\udfff"
+"""Marks a last line with no line break. No text holds it."""
 
 
 async def preview(arguments: Arguments, read: Reader) -> str | None:
@@ -23,12 +25,12 @@ async def preview(arguments: Arguments, read: Reader) -> str | None:
     listed = arguments.get("edits")
     edits = [_replacement(edit) for edit in (listed if isinstance(listed, list) else [arguments])]
     if edits and all(edits):
-        return _edited(path, await read(path), [edit for edit in edits if edit])
+        return await bridge.in_thread(_edited, path, await read(path), [edit for edit in edits if edit])
     if (content := _first_text(arguments, _CONTENTS)) is None:
         return None
     if (before := await read(path)) is None:
         return f"{path} is new, or cannot be read. The text given for it:\n{content}"
-    return _diff(path, before, content) or f"{path} already holds exactly this text."
+    return await bridge.in_thread(_diff, path, before, content) or f"{path} already holds exactly this text."
 
 
 def _first_text(arguments: Arguments, names: tuple[str, ...]) -> str | None:
@@ -59,12 +61,7 @@ def _hunk(title: str, old: str, new: str) -> str:
 
 
 def _diff(path: str, before: str, after: str) -> str:
-    old, new = _lines(before), _lines(after)
-    if len(old) + len(new) > _MOST_LINES_COMPARED and before != after:
-        return f"--- {path}\n+++ {path}\n" + _hunk(f"all {len(old):,} lines are replaced", "", after)
-    return "\n".join(difflib.unified_diff(old, new, path, path, lineterm=""))
-
-
-def _lines(text: str) -> list[str]:
-    *lines, rest = text.split("\n")
-    return [*lines, f"{rest}\n\\ No newline at end of file"] if rest else lines
+    before, after = (text + _UNENDED if text and not text.endswith("\n") else text for text in (before, after))
+    lines = hunks(before, after)
+    shown = (f"{line[:-1]}\n\\ No newline at end of file" if line.endswith(_UNENDED) else line for line in lines)
+    return "\n".join([f"--- {path}", f"+++ {path}", *shown]) if lines else ""

@@ -9,10 +9,8 @@ from septum.engine.accounts.accounts import Accounts
 from septum.engine.accounts.errors import LoginFailed
 from septum.engine.accounts.session import Grant, Scope, Session
 from septum.engine.catalog.grants import ANY, Grants
+from septum.engine.catalog.own_memory import MEMORY
 from septum.stores.store import Store
-
-MEMORY = "memory"
-"""The id of the module that holds a user's own memory and skills."""
 
 
 @dataclass(frozen=True)

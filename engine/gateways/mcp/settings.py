@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import os
-import shlex
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
+from septum.engine.config.commands import words_of
 from septum.engine.config.section import Name, Names, Seconds, Section
 
 
@@ -29,7 +28,7 @@ class UpstreamSettings(Section):
     @field_validator("command", mode="before")
     @classmethod
     def _split(cls, command: Any) -> Any:
-        return shlex.split(command, posix=os.name == "posix") if isinstance(command, str) else command
+        return words_of(command) if isinstance(command, str) else command
 
     @model_validator(mode="after")
     def _is_reachable(self) -> Self:

@@ -18,7 +18,7 @@ from septum.engine.engine import Engine
 from septum.engine.gateways.mcp.channel import Channel
 from septum.engine.gateways.mcp.clients import Request
 from septum.engine.gateways.mcp.gateway import Gateway
-from septum.engine.gateways.mcp.lines import LONGEST_LINE, Params, Peer
+from septum.engine.gateways.mcp.lines import Params, Peer
 from septum.engine.gateways.mcp.link import Json
 from septum.engine.gateways.mcp.principal import LOCAL, Principal, holder_of
 from septum.engine.gateways.mcp.settings import McpSettings
@@ -61,8 +61,7 @@ async def serve(
 
 
 async def _converse(gateway: Gateway, channel: Channel, capabilities: asyncio.Future[Json]) -> None:
-    server, reader, is_ready = gateway.server, asyncio.StreamReader(LONGEST_LINE), asyncio.Event()
-    peer = Peer(reader, channel.write)
+    server, peer, is_ready = gateway.server, Peer(channel.write), asyncio.Event()
     runner = ServerRunner(server, Connection.for_loop(peer), {})
 
     def learn(declared: object) -> None:
@@ -87,14 +86,14 @@ async def _converse(gateway: Gateway, channel: Channel, capabilities: asyncio.Fu
         await gateway.tell_upstreams(request.method)
 
     server.add_notification_handler("notifications/roots/list_changed", types.NotificationParams, roots_changed)
-    await channel.open(lambda chunk: reader.feed_data(chunk) if chunk else reader.feed_eof())
     answering = asyncio.create_task(peer.run(on_request, runner.on_notify, parting=_PARTING_SECONDS))
     answering.add_done_callback(learn)
     try:
-        await gateway.ready()
-        is_ready.set()
-        await answering
-        await channel.flush()
+        async with channel.opened(peer.feed):
+            await gateway.ready()
+            is_ready.set()
+            await answering
+            await channel.flush()
     finally:
         answering.cancel()
         await asyncio.wait([answering])

@@ -6,14 +6,15 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
 
-from septum.engine.accounts.session import Grant, Scope, Session
+from septum.engine.accounts.session import Grant, Session
 from septum.engine.catalog.catalog import Lease
 from septum.engine.catalog.grants import ANY, covers, fixed, grant_in, narrowest
 from septum.engine.catalog.module import Module
+from septum.engine.catalog.own_memory import MEMORY, memory_module
 from septum.engine.catalog.sources import Sources
 from septum.engine.engine import Engine
 from septum.engine.gateways.mcp.link import Json
-from septum.engine.gateways.mcp.principal import LOCAL, MEMORY, Principal
+from septum.engine.gateways.mcp.principal import LOCAL, Principal
 from septum.engine.gateways.mcp.proxied import Offer
 from septum.engine.ledger.envelope import Effect
 from septum.engine.operation import Operation
@@ -39,7 +40,7 @@ class Toolbox:
 
     def put(self, module: Module, offers: Mapping[str, Offer], *, is_listed: bool) -> None:
         """A proxied tool keeps its name, unless two servers have it."""
-        self._sources.add(module, is_listed=is_listed)
+        self._sources.add(module, listed=[module] if is_listed else [])
         self._by_module[module.id] = offers
         claimed = Counter([WAIT, *(name for each in self._by_module.values() for name in each)])
         self._proxied = {
@@ -89,19 +90,9 @@ class Toolbox:
         return memory
 
     async def _opened(self, session: Session) -> _Memory:
-        from septum.engine.memory.librarian.hook import configured_librarian
-        from septum.engine.memory.operations.tools import memory_operations
-
-        engine, librarian = self._engine, configured_librarian(self._engine)
-        operations = [
-            operation
-            for operation in await memory_operations(engine.store, session, engine.settings.limits, librarian)
-            if (Scope.MEMORY_READ if operation.effect is Effect.READ else Scope.MEMORY_WRITE) in session.scopes
-        ]
-        module = Module.of(MEMORY, operations, description="Your own memory, books and skills.")
-        return _Memory(
-            module, {each.name: Offer(_definition(each), MEMORY, engine.effective(each)) for each in operations}
-        )
+        module = await memory_module(self._engine, session)
+        operations, effective = module.operations.values(), self._engine.effective
+        return _Memory(module, {each.name: Offer(_definition(each), MEMORY, effective(each)) for each in operations})
 
 
 def is_granted(offer: Offer, grants: Mapping[str, Grant]) -> bool:

@@ -14,6 +14,7 @@ from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
 from mcp.shared.transport_context import TransportContext
 
 from septum.engine.errors import ConfigError
+from septum.engine.gateways.mcp import pipes
 from septum.engine.gateways.mcp.lines import LONGEST_LINE, Peer
 from septum.engine.gateways.mcp.targets import Target
 from septum.engine.settings import LOGIN_VARIABLES
@@ -60,7 +61,7 @@ async def _to_url(target: Target) -> AsyncIterator[Opened]:
 @contextlib.asynccontextmanager
 async def _to_child(target: Target, log: Callable[[str], None]) -> AsyncIterator[Opened]:
     environment = {name: text for name, text in os.environ.items() if name not in _WITHHELD} | dict(target.env)
-    program, *arguments = target.command
+    (program, *arguments), (from_child, its_output) = target.command, os.pipe()
     try:
         process = await asyncio.create_subprocess_exec(
             # Only `which` knows that on Windows `npx` is `npx.cmd`.
@@ -69,23 +70,29 @@ async def _to_child(target: Target, log: Callable[[str], None]) -> AsyncIterator
             env=environment,
             cwd=target.cwd,
             stdin=asyncio.subprocess.PIPE,
-            stdout=asyncio.subprocess.PIPE,
+            stdout=its_output,
             stderr=asyncio.subprocess.PIPE,
             limit=LONGEST_LINE,
             # A Ctrl-C meant for Septum must not cut a write short.
             start_new_session=True,
         )
-    except (OSError, ValueError) as error:
-        raise ConfigError(f"{program} cannot be run: {getattr(error, 'strerror', error)}") from None
-    assert process.stdin and process.stdout and process.stderr
-    listening = asyncio.create_task(_pass_on(process.stderr, log))
-    try:
-        yield Opened(Peer(process.stdout, process.stdin.write, log), process)
+    except BaseException as error:
+        os.close(from_child)
+        if isinstance(error, OSError | ValueError):
+            raise ConfigError(f"{program} cannot be run: {getattr(error, 'strerror', error)}") from None
+        raise
     finally:
-        process.stdin.close()
-        await _end(process)
-        await asyncio.wait([listening], timeout=_GRACE_SECONDS)
-        listening.cancel()
+        os.close(its_output)
+    assert process.stdin and process.stderr
+    listening, peer = asyncio.create_task(_pass_on(process.stderr, log)), Peer(process.stdin.write, log)
+    with pipes.reading(from_child, peer.feed):
+        try:
+            yield Opened(peer, process)
+        finally:
+            process.stdin.close()
+            await _end(process)
+            await asyncio.wait([listening], timeout=_GRACE_SECONDS)
+            listening.cancel()
 
 
 async def _pass_on(errors: asyncio.StreamReader, log: Callable[[str], None]) -> None:

@@ -15,6 +15,7 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from septum.engine.gateways.serving.settings import ServeSettings
+from septum.engine.network import is_loopback
 
 _BODY_SECONDS = 20.0
 _KEYS_AT_FULL_LOAD = 8
@@ -31,11 +32,6 @@ class Rebuff(NamedTuple):
 
 Wording = Callable[[Rebuff], Any]
 """Gives the JSON body that says so in an app's own protocol."""
-
-
-def is_loopback(host: str) -> bool:
-    address = _address(host)
-    return address.is_loopback if address else host.lower() == "localhost"
 
 
 def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:

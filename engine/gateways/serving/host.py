@@ -14,7 +14,7 @@ import uvicorn
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from septum.engine.errors import ConfigError, Refused
-from septum.engine.gateways.serving.door import is_loopback
+from septum.engine.network import is_loopback
 
 MCP_PATH = "/mcp"
 _CLOSING_SECONDS = 5

@@ -1,6 +1,11 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from jsonschema import Draft4Validator, Draft202012Validator
 
+from septum.engine.catalog import patterns
 from septum.engine.catalog.foreign_schema import ForeignSchema
+from septum.engine.catalog.plain_fit import plainly_fits
 
 
 @pytest.mark.parametrize("joined", ["allOf", "anyOf"])
@@ -30,3 +35,56 @@ def test_patterns_are_searched_for_without_backtracking(pattern, fits, does_not)
     schema = ForeignSchema({"pattern": pattern})
     assert schema.mismatch(fits) is None
     assert "does not match" in schema.mismatch(does_not)
+
+
+@pytest.mark.parametrize("pattern", [r"^(?=a)(a|aa)+$", r"^(a|aa)+\<$", r"^(a|aa)+\1$"])
+@pytest.mark.parametrize("keyword", ["pattern", "patternProperties", "not"])
+def test_a_pattern_that_backtracks_for_too_long_refuses_the_value(pattern, keyword, monkeypatch):
+    monkeypatch.setattr(patterns, "_BACKTRACKING_SECONDS", 0.01)
+    text = "a" * 200 + "!<!"
+    schema, value = {
+        "pattern": ({"pattern": pattern}, text),
+        "patternProperties": ({"additionalProperties": False, "patternProperties": {pattern: {}}}, {text: 1}),
+        "not": ({"not": {"pattern": pattern}}, text),
+    }[keyword]
+    assert "takes too long" in ForeignSchema(schema).mismatch(value)
+
+
+def test_a_pattern_that_would_fill_memory_is_not_compiled():
+    assert "repeats too much" in ForeignSchema({"pattern": "(?=a)((a{9999}){9999}){9999}"}).mismatch("a")
+
+
+NAMES = st.sampled_from(["a", "b", "xa"])
+VALUES = st.recursive(
+    st.sampled_from([None, True, False, 0, 1, 1.0, 2.5, "", "a", "abc"]),
+    lambda parts: st.lists(parts, max_size=3) | st.dictionaries(NAMES, parts, max_size=3),
+    max_leaves=5,
+)
+TYPES = st.sampled_from(["object", "array", "string", "integer", "number", "boolean", "null"])
+SCHEMAS = st.recursive(
+    st.just({}),
+    lambda parts: st.lists(
+        st.one_of(
+            st.tuples(st.just("type"), TYPES | st.lists(TYPES, min_size=1, max_size=2)),
+            st.tuples(st.sampled_from(["properties", "patternProperties"]), st.dictionaries(NAMES, parts)),
+            st.tuples(st.just("required"), st.lists(NAMES, max_size=2)),
+            st.tuples(st.sampled_from(["additionalProperties", "items", "not"]), parts),
+            st.tuples(st.sampled_from(["additionalProperties", "uniqueItems"]), st.booleans()),
+            st.tuples(st.just("anyOf"), st.lists(parts, min_size=1, max_size=2)),
+            st.tuples(st.just("enum"), st.lists(VALUES, min_size=1, max_size=3)),
+            st.tuples(
+                st.sampled_from(["minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems"]),
+                st.integers(0, 2),
+            ),
+        ),
+        max_size=3,
+    ).map(dict),
+    max_leaves=4,
+)
+
+
+@given(SCHEMAS, st.lists(VALUES, max_size=8))
+def test_the_short_cuts_agree_with_jsonschema(schema, values):
+    for value in [*values, values]:
+        assert (ForeignSchema(schema).mismatch(value) is None) == Draft202012Validator(schema).is_valid(value)
+        assert not plainly_fits(schema, value) or Draft4Validator(schema).is_valid(value)

@@ -12,7 +12,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, InjectedToolCallId, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import END, START, MessagesState, StateGraph
-from langgraph.prebuilt import InjectedState, ToolNode, tools_condition
+from langgraph.prebuilt import InjectedState, ToolNode, ToolRuntime, tools_condition
 from langgraph.types import Command
 
 import septum
@@ -269,3 +269,41 @@ async def test_an_async_tool_invoked_without_a_loop_leaves_no_doubt(engine, desk
     with pytest.raises(NotImplementedError):
         await asyncio.to_thread(supervise([ping], engine=engine)[0].invoke, {})
     assert await desk.claims.page() == []
+
+
+@pytest.mark.parametrize("place", ["state", "config", "context"])
+def test_without_a_thread_callers_are_told_apart_and_retries_are_not(engine, place):
+    class State(MessagesState):
+        user_id: str
+        note: str
+
+    closed = []
+
+    @tool
+    def close_my_account(runtime: ToolRuntime[dict, dict]) -> str:
+        """Close the caller's account."""
+        holders = {"state": runtime.state, "config": runtime.config["configurable"], "context": runtime.context}
+        closed.append(holders[place]["user_id"])
+        return closed[-1]
+
+    tools = ToolNode(supervise([close_my_account], engine=engine))
+    agent = StateGraph(State, context_schema=dict).add_node("tools", tools).add_edge(START, "tools").compile()
+    told = []
+    for attempt, user in enumerate("aba"):
+        given = {"state": {}, "config": {}, "context": {}} | {place: {"user_id": user, "note": str(attempt)}}
+        state = {"messages": [asks((str(attempt), "close_my_account", {}))], **given["state"]}
+        told.append(agent.invoke(state, {"configurable": given["config"]}, context=given["context"])["messages"][-1])
+    assert ([message.content for message in told], closed) == (["a", "b", "a"], ["a", "b"])
+
+
+def test_a_write_in_doubt_for_an_unknown_caller_holds_a_known_one(engine):
+    @tool
+    def close_my_account(config: RunnableConfig) -> str:
+        """Close the caller's account."""
+        raise TimeoutError
+
+    [close] = supervise([close_my_account], engine=engine)
+    with pytest.raises(TimeoutError):
+        close.invoke({})
+    with pytest.raises(septum.AmbiguousWrite):
+        close.invoke({}, {"configurable": {"user_id": "a"}})

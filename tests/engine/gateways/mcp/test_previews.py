@@ -28,3 +28,13 @@ async def test_a_write_shows_as_a_diff_or_in_full(arguments, shown):
 )
 async def test_any_other_call_has_no_preview(arguments):
     assert await preview(arguments, read) is None
+
+
+async def test_one_changed_line_of_a_long_file_shows_alone():
+    text = "".join(f"line {number}\n" for number in range(30_000))
+
+    async def long(_):
+        return text
+
+    shown = await preview({"path": "a", "content": text.replace("line 777\n", "new\n")}, long)
+    assert ("-line 777\n+new" in shown, len(shown.splitlines())) == (True, 11)
