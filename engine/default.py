@@ -7,7 +7,7 @@ import threading
 from septum.engine.config.finding import config_path
 from septum.engine.engine import Engine
 from septum.engine.environment import Variables
-from septum.engine.guards.loops import FailureLoop
+from septum.engine.guards.failures import FailureLoop
 from septum.engine.settings import Settings
 from septum.engine.tool import PROCESS_TOOLS, Decorator
 from septum.stores import bridge

@@ -52,7 +52,7 @@ class Patience:
             f"{waiting} There is no operator yet: run `septum init`, or open the console with `septum`.",
             code=waiting.code,
             **waiting.details,
-        )
+        ) from None
 
     def _announce(self, waiting: Waiting) -> None:
         if (waiting.code, waiting.handle) in self._announced:

@@ -6,11 +6,12 @@ import functools
 import gc
 import inspect
 import sys
+import traceback
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack, cast, overload
 
-from septum.engine.errors import ConfigError
+from septum.engine.errors import ConfigError, Refused
 from septum.engine.operation import Arguments, Operation
 from septum.engine.signature import FunctionShape
 from septum.stores import bridge
@@ -147,14 +148,31 @@ def _is_redefinition(old: tuple[Any, ...], new: tuple[Any, ...]) -> bool:
 PROCESS_TOOLS = Tools()
 
 
+def _tidy_for_a_traceback(refusal: Refused) -> None:
+    """A refusal is an answer and not a crash, so the pipeline's own frames would only bury it."""
+    modules = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_tb(refusal.__traceback__)]
+    if all(module.startswith("septum.") for module in modules):
+        refusal.__traceback__ = None
+        if (command := refusal.details.get("command")) and not hasattr(refusal, "__notes__"):
+            refusal.add_note(f"An operator answers in the console, or with: {command}")
+
+
 def wrap(function: F, operation: Operation, engine: Callable[[], Engine]) -> F:
     by_name = cast(FunctionShape, operation.shape).by_name
 
     async def call_async(*args: Any, **kwargs: Any) -> Any:
-        return (await engine().call(operation, by_name(args, kwargs))).value
+        try:
+            return (await engine().call(operation, by_name(args, kwargs))).value
+        except Refused as refusal:
+            _tidy_for_a_traceback(refusal)
+            raise
 
     def call_sync(*args: Any, **kwargs: Any) -> Any:
-        return bridge.run_sync(engine().call(operation, by_name(args, kwargs))).value
+        try:
+            return bridge.run_sync(engine().call(operation, by_name(args, kwargs))).value
+        except Refused as refusal:
+            _tidy_for_a_traceback(refusal)
+            raise
 
     wrapper = functools.wraps(function)(call_async if operation.is_async else call_sync)
     setattr(wrapper, _OPERATION, operation)

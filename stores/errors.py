@@ -72,6 +72,9 @@ class ReadOnly(StoreError):
 
     code = "read_only"
 
+    def __init__(self, message: str = "Septum was started read-only, so it changes nothing.", **details: Any) -> None:
+        super().__init__(message, **details)
+
 
 class Conflict(StoreError):
     """A record was not at the version that a commit expected. Nothing was written."""

@@ -128,7 +128,7 @@ async def _reseal(store: Store, progress: Callable[[int, int], object] | None) -
 def _alone(store: Store) -> Iterator[None]:
     """Two rotations at once could each remove the key file that the other had just committed to. Death unlocks."""
     if store.read_only:
-        raise ReadOnly("Septum was started read-only, so it changes nothing.")
+        raise ReadOnly
     with open(store.key_folder.path / ".rotation.lock", "ab") as file:
         try:
             if sys.platform == "win32":

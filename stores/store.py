@@ -114,7 +114,7 @@ class Store:
 
     async def commit(self, changes: Sequence[Change]) -> None:
         if self.read_only:
-            raise ReadOnly("Septum was started read-only, so it changes nothing.")
+            raise ReadOnly
         while True:
             generation, cipher, same_keys = self._sealing
             sealed: list[Change] = []

@@ -12,7 +12,6 @@ from septum.engine.config.section import Names, matches
 from septum.engine.errors import Refused, Waiting
 from septum.engine.guards import stops
 from septum.engine.guards.base import Configured
-from septum.engine.guards.failures import FailureLoop as FailureLoop
 from septum.engine.guards.repeats import (
     MOST_FAILURES,
     NAME,

@@ -148,7 +148,7 @@ def _through_pydantic(value: Any) -> Any:
             return content
     except Exception:
         pass
-    raise Unstorable(f"a {type(value).__qualname__} cannot be serialised")
+    raise Unstorable(f"a value of type {type(value).__qualname__} cannot be serialised")
 
 
 def to_tree(value: Any, *, deepest: int = _DEEPEST, largest: float = math.inf) -> Any:

@@ -61,7 +61,7 @@ class Bundle(ReadableBundle):
         """For a caller about to let a person type, so that the refusal does not cost them their text."""
         await self._admit(Scope.MEMORY_WRITE)
         if self.vault.store.read_only:
-            raise ReadOnly("Septum was started read-only, so it changes nothing.")
+            raise ReadOnly
 
     async def add(
         self,

@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 import septum
-from septum.engine.guards.loops import FailureLoop
+from septum.engine.guards.failures import FailureLoop
 from septum.stores.bridge import run_sync
 from tests.benchmarks.measure import Floor, interleaved, rate, show
 

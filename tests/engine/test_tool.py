@@ -2,6 +2,7 @@ import asyncio
 import contextvars
 import inspect
 import threading
+import traceback
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -219,3 +220,14 @@ def test_a_request_follows_its_calls_into_a_thread_pool(engine):
         with septum.request("r"), ThreadPoolExecutor(2) as pool:
             list(pool.map(pay, [1, 2]))
     assert sorted(paid) == [1, 2]
+
+
+async def test_an_uncaught_refusal_shows_the_callers_line_and_the_command_and_no_pipeline(engine):
+    drop = engine.tool(lambda: None, name="drop", confirm=True)
+    outer = engine.tool(lambda: drop(), name="outer", effect="read")
+    refusal = pytest.raises(septum.ApprovalPending, drop).value
+    shown = "".join(traceback.format_exception(refusal))
+    assert f"septum approvals approve {refusal.handle[:12]}" in shown
+    assert "approvals approve" not in str(refusal)
+    assert "admission.py" not in shown
+    assert "lambda: drop()" in "".join(traceback.format_exception(pytest.raises(septum.ApprovalPending, outer).value))

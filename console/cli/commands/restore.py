@@ -30,7 +30,7 @@ async def restore(
         output.report(summary, f"The backup of {moment(summary.created_at)} is whole, and the keys for it are here.")
         return
     if given.read_only:
-        raise ReadOnly("Septum was started read-only, so it changes nothing.")
+        raise ReadOnly
     with output.progress("Restoring") as update:
         done = await restoring.restore(settings, folder, replace=replace, progress=update)
     records = counted(done.backup.records, "record")

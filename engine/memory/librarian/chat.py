@@ -147,7 +147,7 @@ class Chat:
 
     async def _require_writer(self) -> None:
         if self.engine.read_only:
-            raise ReadOnly("Septum was started read-only, so it changes nothing.")
+            raise ReadOnly
         await self.holdings.books.shelves.visitor.admitted(Scope.MEMORY_WRITE)
 
     async def _require_owner(self) -> None:
