@@ -129,16 +129,22 @@ def is_pattern(name: str) -> bool:
     return "*" in name or "?" in name
 
 
-@functools.lru_cache(maxsize=4096)
-def matcher(patterns: tuple[str, ...]) -> Callable[[str], bool]:
-    """Tells whether a name is among the patterns, in which `*` and `?` are wild."""
-    plain = frozenset(patterns)
-    wild = [re.compile(translate(pattern.replace("[", "[[]"))) for pattern in patterns if is_pattern(pattern)]
-    return (lambda name: name in plain or any(pattern.match(name) for pattern in wild)) if wild else plain.__contains__
+class Patterns:
+    """Names in which `*` and `?` are wild. A long list of plain ones costs no more than a short one."""
+
+    def __init__(self, patterns: tuple[str, ...]) -> None:
+        self._plain = frozenset(patterns)
+        self._wild = [re.compile(translate(pattern.replace("[", "[[]"))) for pattern in filter(is_pattern, patterns)]
+
+    def match(self, name: str) -> bool:
+        return name in self._plain or any(pattern.match(name) for pattern in self._wild)
+
+
+_compiled = functools.lru_cache(maxsize=4096)(Patterns)
 
 
 def matches(name: str, patterns: tuple[str, ...]) -> bool:
-    return matcher(patterns)(name)
+    return _compiled(patterns).match(name)
 
 
 Count = Annotated[int, Field(strict=True, gt=0)]

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from septum.engine.call import Call
-from septum.engine.config.section import Name, Names, as_list, matcher
+from septum.engine.config.section import Name, Names, Patterns, as_list
 from septum.engine.guards import destinations
 from septum.engine.guards.base import ToolRule, plain_arguments, quoted, values_at
 from septum.engine.guards.destinations import Malformed, Url, host_pattern, patterns_fitting
@@ -28,7 +28,7 @@ class _Allowed:
     """The entries of an allowlist, each under the kind that it can be read as."""
 
     def __init__(self, entries: tuple[str, ...], has_ids: bool) -> None:
-        self.ids = matcher(entries)
+        self.ids = Patterns(entries).match
         self._mailboxes: set[tuple[str, str]] = set()
         self._hosts: set[str] = set()
         self._urls: list[Url] = []

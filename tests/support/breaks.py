@@ -65,7 +65,7 @@ async def _unknown_as_not_executed(*arguments):
 
 
 async def _signers_of_any_age(gate, transaction, found, *_):
-    return {yes.signature.user for yes in found.yeses}
+    return {yes.signature.user: float("inf") for yes in found.yeses}
 
 
 async def _no_step(recording, call, perform):
@@ -91,7 +91,7 @@ BREAKS = {
     "allowlist": [(bounds.Allowlist, "inspect", _nothing)],
     "scope_guard": [(run_scope.RunScope, "has", lambda *_: True)],
     "bounds": [(bounds, "_is_within", lambda path, roots: path.startswith(str(roots[0])))],
-    "entity_guard": [(entities, "host_fits", lambda host, pattern: host.startswith(pattern))],
+    "entity_guard": [(entities, "patterns_fitting", lambda host: [host[:end] for end in range(len(host) + 1)])],
     "authority_window": [(authority, "_require_time_left", lambda *_: None)],
     "loop_guard": [(loops, "find_loop", lambda *_: None)],
     "destructive_confirm": [(confirming.DestructiveConfirm, "ask", _nothing)],

@@ -1,6 +1,7 @@
 import functools
 import json
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -68,6 +69,11 @@ def test_every_scenario_passes_on_a_server_and_leaves_nothing_there(kind, projec
             left = client.keys() if kind == "redis" else client.execute("SELECT name FROM septum.records").fetchall()
     assert left == []
     assert not settings.home.exists() and not settings.key_dir.exists()
+
+
+def test_a_guard_with_a_compiled_allowlist_can_be_sent_to_another_process():
+    guards = [guard for guard in load_config(EVERY_GUARD).guards.all() if guard.name == "entity_guard"]
+    assert [type(guard) for guard in pickle.loads(pickle.dumps(guards))] == [type(guards[0])]
 
 
 def test_each_guard_has_a_scenario_and_each_scenario_a_break():
