@@ -13,7 +13,8 @@ from pydantic import AfterValidator, Field
 from septum.engine.config.section import Count, Hook, Seconds, Section
 from septum.engine.guards.base import Checked
 from septum.engine.ledger.reconciling import Answer, Question
-from septum.engine.providers.reading import Fetched, Inconclusive, Reader, is_loopback, reader_for
+from septum.engine.network import is_loopback
+from septum.engine.providers.reading import Fetched, Inconclusive, Reader, reader_for
 from septum.engine.providers.templates import value_at
 from septum.engine.stored import storable
 from septum.stores import bridge
@@ -23,7 +24,7 @@ def _is_safe(url: str) -> str:
     parts = urlsplit(url)
     if not parts.hostname or "@" in parts.netloc or "{" in parts.netloc:
         raise ValueError("it must be a URL with a fixed host, and no user or password")
-    if not url.startswith("https://") and not (url.startswith("http://") and is_loopback(url)):
+    if not url.startswith("https://") and not (url.startswith("http://") and is_loopback(parts.hostname)):
         raise ValueError("it must start with https://, or with http:// on loopback")
     return url
 

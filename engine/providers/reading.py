@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import ipaddress
 import json
 import random
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from time import monotonic, sleep
 from typing import TYPE_CHECKING, Any, NamedTuple
-from urllib.parse import urlsplit
+
+from septum.engine.network import client_options
 
 if TYPE_CHECKING:
     import httpx
@@ -28,14 +28,6 @@ class Fetched(NamedTuple):
     body: Any
     """None if it was not JSON."""
     next_link: str | None
-
-
-def is_loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 class Reader:
@@ -93,9 +85,5 @@ def reader_for(
 ) -> Iterator[Reader]:
     import httpx
 
-    # Loopback needs no proxy, and plain HTTP no certificates, which are slow to load.
-    is_plain = url.startswith("http://")
-    with httpx.Client(
-        headers={"Accept": "application/json", **headers}, trust_env=not is_loopback(url), verify=not is_plain
-    ) as client:
+    with httpx.Client(headers={"Accept": "application/json", **headers}, **client_options(url)) as client:
         yield Reader(client, seconds, is_transient)
