@@ -110,13 +110,6 @@ class Accounts:
         """The session with its present role and keys, or `LoginFailed` if it has ended."""
         return (await standing_of(self._store, session.user_id)).session(session.kek, self._store.now())
 
-    async def is_valid(self, session: Session) -> bool:
-        try:
-            await self.refresh(session)
-        except (LoginFailed, Untrusted):
-            return False
-        return True
-
     async def users(self) -> list[UserInfo]:
         return [await self._describe(member) for member in await self._roster.members()]
 

@@ -18,7 +18,7 @@ from septum.engine.memory.search.document import Document
 from septum.engine.memory.search.postings import Holders, PostingReader
 from septum.engine.memory.search.query import Clause, clauses, loosened
 from septum.engine.memory.search.segments import Postings, Segment
-from septum.engine.memory.search.snippets import Highlighter, Span
+from septum.engine.memory.search.snippets import Highlighter
 from septum.stores.crypto.envelope import BrokenSeal
 from septum.stores.vault.head import fresh_name
 from septum.stores.vault.snapshot import Draft, Snapshot
@@ -45,9 +45,6 @@ class Found:
 
     def snippet(self, text: str, width: int = 200, otherwise: Callable[[], str] = str) -> str:
         return self.highlighter.snippet(text, width, otherwise)
-
-    def spans(self, text: str) -> list[Span]:
-        return self.highlighter.spans(text)
 
 
 class _State(NamedTuple):

@@ -15,8 +15,6 @@ _MARKUP = re.compile(
     r"\[([^\[\]]*)\]\([^()\s]*\)|^ {0,3}(?:#{1,6} |```.*|\|[|: -]{4,}$)|\[\^\S+\]|\*\*|`", re.MULTILINE
 )
 
-Span = tuple[int, int]
-
 
 class Highlighter:
     """Looks for the first letters of each term, and stems only the words that have them."""
@@ -29,15 +27,6 @@ class Highlighter:
         self._starts.update(form for term in weights for form in tokens.irregular_forms().get(term, ()))
         self._vocabularies = [tokens.vocabulary((name,)) for name in {language or ENGLISH for *_, language in spaced}]
         self._verdicts: dict[str, tuple[str, float] | None] = {}
-
-    def spans(self, text: str) -> list[Span]:
-        merged: list[Span] = []
-        for start, end, _, _ in self._matches(text):
-            if merged and start <= merged[-1][1]:
-                merged[-1] = (merged[-1][0], max(end, merged[-1][1]))
-            else:
-                merged.append((start, end))
-        return merged
 
     def snippet(self, text: str, width: int = 200, otherwise: Callable[[], str] = str) -> str:
         """About `width` characters on one line. Without a match in the text, `otherwise` is tried, then the start."""

@@ -163,12 +163,13 @@ async def test_disabling_ends_sessions_and_keys_until_enabled(store, accounts, a
     bob = await make_user(store, ada, "bob")
     key = await make_api_key(store, bob)
     await accounts.disable(ada, "bob")
-    assert not await accounts.is_valid(bob)
+    with pytest.raises(LoginFailed):
+        await accounts.refresh(bob)
     for attempt in (accounts.authenticate(key), accounts.login("bob", PASSWORD)):
         with pytest.raises(LoginFailed, match="disabled"):
             await attempt
     await accounts.enable(ada, "bob")
-    assert await accounts.is_valid(bob)
+    assert (await accounts.refresh(bob)).user == "bob"
 
 
 async def test_a_removed_name_given_again_inherits_nothing(store, accounts, ada):
@@ -178,7 +179,8 @@ async def test_a_removed_name_given_again_inherits_nothing(store, accounts, ada)
     assert await store.page(KeyPage("vault")) == []
     other = await make_user(store, ada, "bob")
     assert other.user_id != bob.user_id
-    assert not await accounts.is_valid(bob)
+    with pytest.raises(LoginFailed):
+        await accounts.refresh(bob)
 
 
 async def test_no_file_holds_a_name_password_token_or_second_factor(tmp_path, store, accounts):

@@ -56,7 +56,8 @@ async def test_a_login_token_signs_until_it_expires_and_cannot_outlive_itself(st
     later(600)
     with pytest.raises(LoginFailed, match="expired"):
         await accounts.authenticate(token)
-    assert not await accounts.is_valid(session)
+    with pytest.raises(LoginFailed):
+        await accounts.refresh(session)
 
 
 async def test_an_api_key_expires(store, accounts, ada, later):
@@ -75,7 +76,8 @@ async def test_a_revoked_key_stops_at_its_next_request(store, accounts, ada, by_
     await Tokens(store).revoke(ada if by_admin else bob, key.id[:8])
     with pytest.raises(LoginFailed, match="revoked"):
         await accounts.authenticate(token)
-    assert not await accounts.is_valid(agent)
+    with pytest.raises(LoginFailed):
+        await accounts.refresh(agent)
     assert [key.name for key in await Tokens(store).list(bob)] == ["agent"]
     await accounts.authenticate(other)
 
