@@ -1,27 +1,27 @@
-"""What needs an operator. The queues are read again only when they have changed, however busy the store is."""
+"""What needs an operator."""
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Generic, TypeVar
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, TypeVar
 
 from septum.console.describe.claims import doubted_since
 from septum.console.notify import Notice
 from septum.engine.approvals.approval import Approval, ApprovalState
 from septum.engine.desk.desk import Desk, Totals
-from septum.engine.desk.listing import Row, Window
+from septum.engine.desk.listing import Row
+from septum.engine.desk.queue import LONGEST_QUEUE, Queue
 from septum.engine.guards.stops import STOP, Stop, StopState
-from septum.engine.ledger.claim import Claim, State
-from septum.engine.ledger.holds import Hold
+from septum.engine.ledger.claim import Claim, State, StoredCall
+from septum.engine.ledger.holds import HOLD, Hold
+from septum.engine.memory.librarian.held import HELD, Held, held_changes
 
 if TYPE_CHECKING:
     from septum.engine.engine import Engine
 
-T = TypeVar("T")
+Call = TypeVar("Call", bound=StoredCall)
 
-LONGEST_QUEUE = 1000
-"""The oldest are shown, and the rest come up as those are decided."""
 _LAPSES_SEEN_EVERY = 5
 
 
@@ -35,6 +35,10 @@ class Attention:
     has_operator: bool = True
     stops: Sequence[Stop] = ()
     """The runs that a guard holds."""
+    held: Sequence[Held] = ()
+    """The librarian's changes that wait for their owner."""
+    asking: Mapping[str, Sequence[Approval]] = field(default_factory=dict)
+    """The waiting requests of each run, oldest first."""
 
     @property
     def counts(self) -> dict[str, int]:
@@ -44,7 +48,7 @@ class Attention:
             approvals = self.totals.approvals[ApprovalState.PENDING]
         if self.totals and ambiguous >= LONGEST_QUEUE:
             ambiguous = self.totals.claims[State.AMBIGUOUS] + self.totals.contradictions
-        return {"approvals": approvals, "ambiguous": ambiguous, "agents": len(self.stops)}
+        return {"approvals": approvals, "ambiguous": ambiguous, "agents": len(self.stops), "chat": len(self.held)}
 
     @property
     def general_pause(self) -> Hold | None:
@@ -52,47 +56,49 @@ class Attention:
         return max(holds, key=lambda hold: hold.is_rollback, default=None)
 
     def news_since(self, before: Attention) -> list[Notice]:
-        known = {row.id for row in before.approvals} | {row.id for row in before.ambiguous}
-        queues = (("approval", "needs approval", self.approvals), ("ambiguous", "needs a verdict", self.ambiguous))
-        held = {stop.run for stop in before.stops}
-        stops = [stop for stop in self.stops if stop.run not in held]
-        return [Notice("stop", stop.run, stop.tool, f"was stopped by {stop.guard}") for stop in stops] + [
-            Notice(kind, row.id, call.tool, wants, call.shown_args())
-            for kind, wants, rows in queues
-            for row in rows
-            if row.id not in known and (call := row.value) is not None
+        stopped, held = {stop.run for stop in before.stops}, {changes.id for changes in before.held}
+        notices = [
+            Notice("stop", stop.run, stop.tool, f"was stopped by {stop.guard}")
+            for stop in self.stops
+            if stop.run not in stopped
         ]
+        notices += [
+            Notice("librarian", changes.id, "The librarian", f"holds changes for {changes.owner}")
+            for changes in self.held
+            if changes.id not in held
+        ]
+        notices += _arrivals("approval", "needs approval", self.approvals, before.approvals)
+        return notices + _arrivals("ambiguous", "needs a verdict", self.ambiguous, before.ambiguous)
 
 
-class _Queue(Generic[T]):
-    def __init__(self, page: Callable[[Window], Awaitable[list[Row[T]]]], since: Callable[[T], float]) -> None:
-        self._page, self._since = page, since
-        self._stamp: object = None
-        self._rows: list[Row[T]] = []
+def _arrivals(kind: str, wants: str, rows: Sequence[Row[Call]], before: Sequence[Row[Call]]) -> list[Notice]:
+    if rows is before:
+        return []
+    known = {row.id for row in before}
+    new = [row.value for row in rows if row.id not in known and row.value is not None]
+    return [Notice(kind, call.id, call.tool, wants, call.shown_args()) for call in new]
 
-    async def rows(self, count: int, epoch: int) -> list[Row[T]]:
-        # A record that enters or changes becomes the newest, and one that leaves lowers the count.
-        newest = await self._page(Window(limit=1)) if count else []
-        stamp = (count, epoch, [row.sequence for row in newest])
-        if stamp != self._stamp:
-            rows = await self._page(Window(newest_first=False, limit=LONGEST_QUEUE)) if count or epoch else []
-            self._rows = sorted(rows, key=lambda row: 0 if row.value is None else self._since(row.value))
-            self._stamp = stamp
-        return self._rows
+
+def _by_run(rows: Sequence[Row[Approval]]) -> dict[str, list[Approval]]:
+    by_run: dict[str, list[Approval]] = {}
+    for request in (row.value for row in rows if row.value):
+        by_run.setdefault(request.origin.run, []).append(request)
+    return by_run
 
 
 class Lookout:
     def __init__(self, engine: Engine, desk: Desk) -> None:
         self._engine, self._desk = engine, desk
-        self._approvals = _Queue[Approval](
+        self._approvals = Queue[Approval](
             lambda window: desk.approvals.page(ApprovalState.PENDING, window), lambda request: request.asked_at
         )
-        self._ambiguous = _Queue[Claim](lambda window: desk.claims.page(State.AMBIGUOUS, window), doubted_since)
-        self._has_operator = False
+        self._ambiguous = Queue[Claim](lambda window: desk.claims.page(State.AMBIGUOUS, window), doubted_since)
+        self._last = Attention(has_operator=False)
 
     async def read(self) -> Attention:
-        desk = self._desk
-        totals = await desk.totals()
+        desk, last = self._desk, self._last
+        counts = await desk.store.counts()
+        totals = Totals.of(counts)
         # A read-only console cannot record that a lease or a request has run out, so it has to look again.
         epoch = int(desk.store.now() // _LAPSES_SEEN_EVERY) if desk.store.read_only else 0
         approvals = await self._approvals.rows(totals.approvals[ApprovalState.PENDING], epoch)
@@ -100,12 +106,19 @@ class Lookout:
         if totals.contradictions:
             flagged = {claim.id: Row(claim.id, 0, claim) for claim in await desk.claims.contradicted()}
             ambiguous = [*flagged.values(), *(row for row in ambiguous if row.id not in flagged)]
-        self._has_operator = self._has_operator or await desk.ledger.roster.has_operator()
-        return Attention(totals, approvals, ambiguous, await desk.holds.all(), self._has_operator, await self._stops())
+        self._last = Attention(
+            totals,
+            approvals,
+            ambiguous,
+            pauses=await desk.holds.all() if any(counts.get(HOLD, {}).values()) else (),
+            has_operator=last.has_operator or await desk.ledger.roster.has_operator(),
+            stops=await self._stops() if counts.get(STOP, {}).get(StopState.HELD) else (),
+            held=await held_changes(desk.store) if any(counts.get(HELD, {}).values()) else (),
+            asking=last.asking if approvals is last.approvals else _by_run(approvals),
+        )
+        return self._last
 
     async def _stops(self) -> Sequence[Stop]:
-        if not (await self._desk.store.counts()).get(STOP, {}).get(StopState.HELD):
-            return ()
         from septum.engine.guards.desk import GuardDesk
 
         return await GuardDesk(await self._engine.open()).stops()

@@ -21,8 +21,14 @@ _FIRST_ROW = 5
 _LOGIN_MARK = len("read-only ")
 _MESSAGE_SECONDS = 6
 _SYMBOLS: dict[str, str] = {Tone.GOOD: "✓ ", Tone.BAD: "✗ ", Tone.WARN: "▲ "}
-_WAITING_MARKS = {"approvals": ("●", Tone.WARN), "ambiguous": ("◆", Tone.DOUBT), "agents": ("■", Tone.BAD)}
+_WAITING_MARKS = {
+    "approvals": ("●", Tone.WARN),
+    "ambiguous": ("◆", Tone.DOUBT),
+    "agents": ("■", Tone.BAD),
+    "chat": ("●", Tone.WARN),
+}
 _AT_THE_RIGHT = ("app.palette", "app.help")
+_COMMON = ("list.filter", "app.back", "section.next", "list.mark", "list.open", "app.quit")
 
 
 class Chrome:
@@ -35,6 +41,7 @@ class Chrome:
         self._message: Text | None = None
         self._said_at = 0.0
         self._header_shows: object = None
+        self._status_shows: object = None
         self._footer_shows: object = None
 
     def say(self, message: str, tone: str) -> None:
@@ -44,12 +51,22 @@ class Chrome:
 
     def set_status(self, text: str, tone: str) -> None:
         self._standing = toned(text, tone)
-        self.draw()
+        self.draw_news()
 
     def forget_message(self) -> None:
         self._message = None
 
     def draw(self) -> None:
+        self.draw_news()
+        if self.footer.is_attached and self._app.is_connected and not self._app.has_dialog:
+            offers = [offer for offer in self._app.keyboard.offers() if offer.action.footer and offer.action.keys]
+            hints = (self._app.size.width, [(offer.action.id, offer.obstacle) for offer in offers])
+            if hints != self._footer_shows:
+                self._footer_shows = hints
+                self.footer.show([self._footer(offers, self._app.size.width)])
+
+    def draw_news(self) -> None:
+        """All but the footer, which changes only with the view."""
         if not self.footer.is_attached:
             return
         width = self._app.size.width
@@ -61,19 +78,16 @@ class Chrome:
         if self._message and self._message.style != Tone.BAD and time.monotonic() - self._said_at > _MESSAGE_SECONDS:
             self._message = None
         counts = self._counts
-        shows = (width, self._app.view_name, counts, self._who().plain)
+        shows = (width, self._app.view_name, counts, self._app.context.session and self._app.context.session.user)
         if shows != self._header_shows:
             self._header_shows = shows
             self.header.show(self._header(width))
             self._count_in_title(sum(counts.values()))
         self.banner.show(self._banner(width))
-        self.status.show(self._wrapped(self._message or self._standing, width)[:3])
-        if not self._app.has_dialog:
-            offers = [offer for offer in self._app.keyboard.offers() if offer.action.footer and offer.action.keys]
-            hints = (width, [(offer.action.id, offer.obstacle) for offer in offers])
-            if hints != self._footer_shows:
-                self._footer_shows = hints
-                self.footer.show([self._footer(offers, width)])
+        line = self._message or self._standing
+        if (line, line.style, width) != self._status_shows:
+            self._status_shows = (line, line.style, width)
+            self.status.show(self._wrapped(line, width)[:3])
 
     @property
     def _counts(self) -> dict[str, int]:
@@ -144,16 +158,20 @@ class Chrome:
     def _footer(self, offers: list[Offer], width: int) -> Text:
         right = Text.assemble(*[_hint(offer) for offer in offers if offer.action.id in _AT_THE_RIGHT])
         left, taken = Text(), set()
-        # The view's own actions matter most, so they are the last to be crowded out.
-        for offer in sorted(
-            offers, key=lambda offer: (offer.owner is not self._app.view, offer.action.id == "list.open")
-        ):
+        for offer in sorted(offers, key=self._rank):
             hidden = offer.action.id in _AT_THE_RIGHT or (offer.action.dangerous and offer.read_only)
-            hint = _hint(offer)
-            if not hidden and offer.action.keys[0] not in taken and (left + hint + right).cell_len <= width:
+            if not hidden and offer.action.keys[0] not in taken:
+                if left.cell_len + (hint := _hint(offer)).cell_len + right.cell_len > width:
+                    break
                 left.append_text(hint)
                 taken.add(offer.action.keys[0])
         return spread(left, right, width)
+
+    def _rank(self, offer: Offer) -> int:
+        """The view's own actions matter most, so they are the last to be crowded out."""
+        if offer.action.id in _COMMON:
+            return 2 + _COMMON.index(offer.action.id)
+        return 0 if offer.owner is self._app.view else 1
 
 
 def _hint(offer: Offer) -> Text:

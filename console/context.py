@@ -63,6 +63,12 @@ class Context:
         session.require_role(Role.OPERATOR)
         return session
 
+    async def decider(self, private_to: str | None) -> Session:
+        """As `operator`, but a viewer may answer a request that is private to them."""
+        session = await self.login()
+        session.require_decider(private_to)
+        return session
+
     async def login_has_lapsed(self) -> bool:
         if (session := self.session) is None:
             return False

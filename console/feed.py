@@ -18,6 +18,7 @@ from septum.stores.errors import Refused, StoreError
 
 if TYPE_CHECKING:
     from septum.console.app import ConsoleApp
+    from septum.console.widgets.view import View
 
 _QUIET_READ = 4.0
 """An outage sends no word, so a quiet store is read this often."""
@@ -26,8 +27,11 @@ _OVERDUE = 3.0
 """A read that has taken this long is an outage, though it has not yet failed."""
 _SWEEP, _QUIET_SWEEP = 0.5, 2.0
 _RECONCILE = 5.0
-_REST_RATIO = 5
-"""Under a stream of writes, reloading takes at most a sixth of the time, and the keys get the rest."""
+_REST_RATIO = 9
+"""Under a stream of writes, reloading takes at most a tenth of the time, and the keys get the rest."""
+_LONGEST_COUNT_REST, _LONGEST_VIEW_REST = 0.1, 0.5
+_PAINTING = 0.01
+"""Long enough for the repaint to be counted in what a reload costs."""
 _NOTICE_GAP = 2.0
 
 
@@ -36,7 +40,9 @@ class Feed:
         self._app, self._context = app, app.context
         self._lookout = Lookout(app.context.engine, app.context.desk)
         self._wanted = asyncio.Event()
-        self._turn = asyncio.Lock()
+        self._writes_are_running = asyncio.Event()
+        self._view_is_old = asyncio.Event()
+        self._reading, self._reloading = asyncio.Lock(), asyncio.Lock()
         self._news: asyncio.Queue[notify.Notice] = asyncio.Queue()
         self._failure: str | None = None
         self._reading_since: float | None = None
@@ -52,7 +58,7 @@ class Feed:
         return self._failure or ("It is not answering." if overdue else None)
 
     def start(self) -> None:
-        for loop in (self._watch, self._follow, self._keep_up, self._reconcile, self._announce):
+        for loop in (self._watch, self._follow, self._follow_with_view, self._keep_up, self._reconcile, self._announce):
             self._app.run_worker(self._persist(loop))
 
     def nudge(self) -> None:
@@ -66,11 +72,8 @@ class Feed:
             self._last_sample = (now, calls)
 
     async def refresh(self) -> None:
-        async with self._turn:
-            if await self._read_attention():
-                self._app.chrome.draw()  # The counts need not wait for the view.
-                await self._reload_view()
-        self._app.chrome.draw()
+        if await self._read_attention():
+            await self._reload_view()
 
     async def _persist(self, loop: Callable[[], Awaitable[None]]) -> None:
         while True:
@@ -78,6 +81,12 @@ class Feed:
             await asyncio.sleep(_RETRY)
 
     async def _read_attention(self) -> bool:
+        async with self._reading:
+            is_read = await self._look_out()
+        self._app.chrome.draw_news()
+        return is_read
+
+    async def _look_out(self) -> bool:
         before, self._reading_since = self.attention, time.monotonic()
         try:
             self.attention = await self._lookout.read()
@@ -91,6 +100,8 @@ class Feed:
         finally:
             self._reading_since = None
         had_failed, self._failure, self.read_at = self._failure, None, time.time()
+        running = self.attention.totals and self.attention.totals.claims[State.RUNNING]
+        (self._writes_are_running.set if running else self._writes_are_running.clear)()
         if had_failed:
             self._context.say("The store can be read again.")
         for notice in self.attention.news_since(before) if before.totals else ():
@@ -98,8 +109,12 @@ class Feed:
         return True
 
     async def _reload_view(self) -> None:
-        if (view := self._app.view) is None:
-            return
+        async with self._reloading:
+            if (view := self._app.view) is not None:
+                await self._reload(view)
+        self._app.chrome.draw()
+
+    async def _reload(self, view: View) -> None:
         try:
             await view.reload()
         except Refused as refusal:
@@ -122,12 +137,23 @@ class Feed:
             self.nudge()
 
     async def _follow(self) -> None:
+        """The counts are cheap, and do not wait for the view."""
         while True:
             await self._wanted.wait()
             self._wanted.clear()
             began = time.thread_time()
-            await self.refresh()
-            await asyncio.sleep(min(_RETRY, _REST_RATIO * (time.thread_time() - began)))
+            if await self._read_attention():
+                self._view_is_old.set()
+            await asyncio.sleep(min(_LONGEST_COUNT_REST, _REST_RATIO * (time.thread_time() - began)))
+
+    async def _follow_with_view(self) -> None:
+        while True:
+            await self._view_is_old.wait()
+            self._view_is_old.clear()
+            began = time.thread_time()
+            await self._reload_view()
+            await asyncio.sleep(_PAINTING)
+            await asyncio.sleep(min(_LONGEST_VIEW_REST, _REST_RATIO * (time.thread_time() - began)))
 
     async def _keep_up(self) -> None:
         """Records deaths and expiries, and locks the console of an operator whose account has been closed."""
@@ -137,10 +163,10 @@ class Feed:
                 await self._context.desk.sweep()
                 if await self._context.login_has_lapsed():
                     await self._app.lock("Locked: that login is no longer valid.")
-            for _ in range(round(_QUIET_SWEEP / _SWEEP)):
-                await asyncio.sleep(_SWEEP)
-                if self.attention.totals and self.attention.totals.claims[State.RUNNING]:
-                    break
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_QUIET_SWEEP - _SWEEP):
+                    await self._writes_are_running.wait()
+            await asyncio.sleep(_SWEEP)
 
     async def _reconcile(self) -> None:
         while True:

@@ -11,7 +11,7 @@ from textual.widget import Widget
 
 from septum.console.actions import Action, Offer, actions_of, key_label
 from septum.console.app import ConsoleApp
-from septum.console.keyboard import view_actions
+from septum.console.everywhere import Everywhere, actions_everywhere
 from septum.console.registry import tabs
 from septum.console.tones import Tone, toned
 from septum.console.widgets.browser import Browser
@@ -41,7 +41,8 @@ def help_sheet(app: ConsoleApp, offers: Sequence[Offer]) -> Sheet:
     here, lists, everywhere = groups.values()
     common = {declared.id for declared in _list_actions()}
     for offer in offers:
-        (everywhere if offer.owner is app else lists if offer.action.id in common else here).append(offer)
+        group = everywhere if isinstance(offer.owner, Everywhere) else lists if offer.action.id in common else here
+        group.append(offer)
     sheet = Sheet()
     for title, group in groups.items():
         if group:
@@ -61,7 +62,7 @@ def _list_actions() -> list[Action]:
 
 def all_actions() -> dict[str, list[Action]]:
     """Every action, by where it works. This imports every view."""
-    groups = {"Everywhere": [*view_actions(), *actions_of(ConsoleApp)], "Lists and pages": _list_actions()}
+    groups = {"Everywhere": actions_everywhere(), "Lists and pages": _list_actions()}
     seen = {declared.id for group in groups.values() for declared in group}
     for tab in tabs().values():
         owners = [tab.load(), *_widgets_of(tab.module.removesuffix(".view"))]

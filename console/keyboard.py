@@ -12,7 +12,7 @@ from textual import events
 from textual.message import Message
 
 from septum.console.actions import Action, Offer, actions_of, remapped
-from septum.console.registry import tabs
+from septum.console.everywhere import Everywhere, actions_everywhere
 from septum.console.tones import Tone
 
 if TYPE_CHECKING:
@@ -22,20 +22,10 @@ _HOLD_KEYS, _HOLD_KEYS_FOR_A_CHANGE = 1.0, 4.0
 """The longest that later keys wait for an action to finish or to bring up its dialog."""
 
 
-def view_actions() -> list[Action]:
-    def go_to(name: str) -> Any:
-        return lambda app: app.show(name)
-
-    return [
-        Action(f"view.{name}", tuple(tab.key.split()), tab.title, f"Go to {tab.title}.", go_to(name), footer=False)
-        for name, tab in tabs().items()
-    ]
-
-
 class Keyboard:
     def __init__(self, app: ConsoleApp) -> None:
         self._app = app
-        self._global = [*actions_of(type(app)), *view_actions()]
+        self.everywhere, self._global = Everywhere(app), actions_everywhere()
         self._running: dict[str, Action] = {}
         self._may_go_on = asyncio.Event()
         self._had_dialog = False
@@ -49,6 +39,10 @@ class Keyboard:
         """The key of an action that works everywhere."""
         declared = next(declared for declared in self._global if declared.id == action_id)
         return remapped(declared, self._app.context.settings.keys if self._app.is_connected else {}).key_label
+
+    def is_mapped(self, key: str) -> bool:
+        mapped = self._app.context.settings.keys.values() if self._app.is_connected else ()
+        return any(key in (keys.split() if isinstance(keys, str) else keys) for keys in mapped)
 
     def offers(self) -> list[Offer]:
         """What can be asked for now, from the focused widget outwards. Of two with one id, the nearer is kept."""
@@ -137,7 +131,7 @@ class Keyboard:
             if owner is not app:
                 yield from ((owner, declared) for declared in actions_of(type(owner)))
         if not app.has_dialog:
-            yield from ((app, declared) for declared in self._global)
+            yield from ((self.everywhere, declared) for declared in self._global)
 
     @staticmethod
     def _belongs_to(focused: Any, key: events.Key) -> bool:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import gc
-import os
 import re
 import sys
 from typing import TYPE_CHECKING
 
+from septum.console import terminal
 from septum.console.signals import on_ending_signal
 from septum.engine.config.finding import config_path
 from septum.engine.errors import ConfigError
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 _KEEP_TITLE, _RESTORE_TITLE = "\x1b[22;2t", "\x1b[23;2t"
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 30_000
-"""At Python's own 700, the collector takes a sixth of the start, and later stalls keys."""
+"""At Python's own 700, the collector stalls keys."""
 _SETS_A_THEME = re.compile(rb"^[^#\n]*\btheme\b", re.MULTILINE)
 
 
@@ -43,7 +43,7 @@ def open_console(*, read_only: bool = False) -> int:
     if not on_a_terminal():
         raise ConfigError("The console needs a terminal. In a script, try `septum status` or `septum --help`.")
 
-    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    gc.disable()  # Until the imports are done, since they leave next to no garbage.
     return asyncio.run(_supervised_console(read_only))
 
 
@@ -69,11 +69,11 @@ async def _supervised_console(read_only: bool) -> int:
 
 
 async def _show(connect: Connect, view: str = "overview", extension: Extension | None = None) -> int:
-    # A repaint waits for the next frame: up to 16 ms at Textual's own rate. Nothing is drawn while nothing changes.
-    os.environ.setdefault("TEXTUAL_FPS", "240")
+    terminal.tune()
     from septum.console.app import ConsoleApp
 
     app = ConsoleApp(connect, theme=_first_theme(), view=view, extension=extension)
+    terminal.keep_escapes(app.keyboard.is_mapped)
     print(_KEEP_TITLE, end="", flush=True)
     try:
         await app.run_async()
@@ -91,6 +91,8 @@ async def _context(app: ConsoleApp, engine: Engine, supervisor: Supervisor | Non
 
     context = Context(app, engine, await engine.desk(), _settings(), supervisor)
     gc.freeze()  # What has been imported stays, and a full collection that looked it over would stall a key.
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    gc.enable()
     return context
 
 

@@ -10,12 +10,25 @@ from septum.console.tones import Tone
 from septum.console.widgets.dialog import Field
 from septum.console.widgets.sheet import Sheet
 from septum.engine.accounts.accounts import Accounts
+from septum.engine.accounts.credentials import check_password
 from septum.engine.accounts.errors import LoginFailed, TotpRequired
 from septum.engine.accounts.session import Session
 from septum.engine.errors import NotAllowed, Refused, StoreError
 
 if TYPE_CHECKING:
     from septum.console.context import Context
+
+NEW_PASSWORD = (
+    Field("password", "Password", hint="12 or more characters", secret=True),
+    Field("again", "Again", secret=True),
+)
+
+
+def new_password(answers: Mapping[str, str]) -> str:
+    if answers["password"] != answers["again"]:
+        raise Refused("The two passwords differ. Type them again.")
+    check_password(answers["password"])
+    return answers["password"]
 
 
 async def still_valid(context: Context) -> Session | None:
@@ -64,16 +77,18 @@ async def _create_first(context: Context, accounts: Accounts) -> Session:
     created: list[tuple[Session, str]] = []
 
     async def create(answers: Mapping[str, str]) -> None:
-        if answers["password"] != answers["again"]:
-            raise Refused("The two passwords differ. Type them again.")
-        created.append(await accounts.create_first_admin(answers["user"].strip(), answers["password"]))
+        created.append(await accounts.create_first_admin(answers["user"].strip(), new_password(answers)))
 
-    fields = [Field("user", "Name"), Field("password", "Password", secret=True), Field("again", "Again", secret=True)]
+    fields = [Field("user", "Name"), *NEW_PASSWORD]
     why = "This store has no operator yet. The first is its admin, whose password signs approvals and opens memory."
     await context.form("Create the first operator", fields, body=why, accept="Create", submit=create)
     [(session, recovery_key)] = created
+    await show_recovery_key(context, recovery_key)
+    return session
+
+
+async def show_recovery_key(context: Context, recovery_key: str) -> None:
     sheet = Sheet().text("Write this down and keep it apart from this machine. It is shown only once.").gap()
     sheet.text(recovery_key, f"bold {Tone.ACCENT}").gap()
     sheet.text("It is the only way back into your memory if you forget your password.", Tone.MUTED)
     await context.tell("Your recovery key", sheet, close="I have kept it")
-    return session

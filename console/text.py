@@ -5,6 +5,8 @@ from __future__ import annotations
 import json
 import re
 import unicodedata
+from collections import Counter
+from collections.abc import Iterable
 from datetime import datetime
 
 _UNSEEN_CATEGORIES = frozenset({"Cc", "Cf", "Cs", "Co", "Cn", "Zl", "Zp"})
@@ -54,12 +56,12 @@ def span(seconds: float) -> str:
 
 def age(seconds: float) -> str:
     """A length of time in one unit, which fits a narrow column and seldom needs redrawing."""
-    return remaining(seconds // 10 * 10 if 10 < seconds < 60 else seconds)
+    return span(seconds // 10 * 10 if 10 < seconds < 60 else seconds).partition(" ")[0]
 
 
 def remaining(seconds: float) -> str:
-    """As `age`, but the last minute is counted down by the second."""
-    return span(seconds).partition(" ")[0]
+    """The last minute is counted down by the second, and nearly two hours are not called one."""
+    return span(seconds) if seconds >= 3600 else span(seconds).partition(" ")[0]
 
 
 def moment(epoch: float) -> str:
@@ -68,6 +70,11 @@ def moment(epoch: float) -> str:
 
 def clock(epoch: float) -> str:
     return datetime.fromtimestamp(epoch).strftime("%H:%M:%S")
+
+
+def tally(names: Iterable[str]) -> str:
+    """The commonest first: refund (80), send_email (3)."""
+    return ", ".join(f"{name} ({count:,})" for name, count in Counter(names).most_common())
 
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:

@@ -149,5 +149,4 @@ def show(sheet: Sheet, *, to_stderr: bool = False) -> None:
     if console.is_terminal:
         console.print(SegmentLines(sheet.lines(console, console.width), new_lines=True), end="")
     else:
-        text = "\n".join("".join(segment.text for segment in line) for line in sheet.lines(console, sys.maxsize))
-        note(text) if to_stderr else say(text)
+        (note if to_stderr else say)(sheet.plain(console))

@@ -2,24 +2,36 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from rich.text import Text
 
-from septum.console.describe.calls import add_call, add_origin, call_json
-from septum.console.text import clock, counted, literal, moment, remaining, visible
+from septum.console.describe.calls import add_call, add_origin, call_json, call_line, caller, short
+from septum.console.text import clock, counted, literal, moment, remaining, tally, visible
 from septum.console.tones import Tone, badge, toned
 from septum.console.widgets.sheet import Sheet
 from septum.engine.approvals.approval import OPEN, Approval
 from septum.engine.approvals.grant import Grant, GrantState
+from septum.engine.ledger.envelope import Effect
 from septum.engine.ledger.veil import Veil
 
 _URGENT = 60
+_LINE_OF_A_BATCH = 62
 _DIFF_TONES = {"+": Tone.GOOD, "-": Tone.BAD, "@": Tone.INFO}
 
 
 def time_left(until: float, now: float) -> Text:
     return toned(remaining(until - now), Tone.BAD if until - now < _URGENT else Tone.MUTED)
+
+
+def needs(request: Approval) -> Text:
+    """What kind of answer it takes."""
+    if request.approvers > 1:
+        return badge("pending", f"{len(request.yeses)} of {request.approvers}")
+    if request.effect is Effect.IRREVERSIBLE:
+        return toned("▲ irreversible", Tone.BAD)
+    return badge("warn", "warning") if request.warnings else badge("pending", "approval")
 
 
 def approved(approval: Approval) -> str:
@@ -67,6 +79,17 @@ def decision_sheet(approval: Approval, veil: Veil | None) -> Sheet:
     for yes in approval.yeses:
         sheet.field("approved by", f"{yes.signature.user} at {clock(yes.at)}", Tone.GOOD)
     add_origin(sheet, approval)
+    return sheet
+
+
+def batch_sheet(requests: Sequence[Approval]) -> Sheet:
+    """For denying many. Each has one line, so it is no ground for an approval."""
+    sheet = Sheet().field("from", tally(map(caller, requests)), Tone.STRONG)
+    sheet.field("tools", tally(request.tool for request in requests), Tone.STRONG).gap()
+    for request in requests:
+        line = call_line(request)
+        line.truncate(_LINE_OF_A_BATCH, overflow="ellipsis")
+        sheet.field(short(request.id), line)
     return sheet
 
 

@@ -12,12 +12,13 @@ from septum.console.tones import Tone, toned
 from septum.console.widgets.sheet import Sheet
 from septum.engine.desk.desk import Desk
 from septum.engine.desk.listing import Window
-from septum.engine.ledger.claim import StoredCall
+from septum.engine.ledger.claim import Claim, StoredCall
 from septum.engine.ledger.receipts import Note
 from septum.engine.ledger.veil import Veil
 
 _SHORT_ID = 8
 _STEPS = 8
+_MOST_LABELLED = 1000
 _LONGEST_SUMMARY = 2000
 _MOST_REMEMBERED = 1000
 _summaries: dict[tuple[str, str], str] = {}
@@ -57,6 +58,7 @@ def searchable(call: StoredCall, state: str) -> dict[str, object]:
         "run": call.origin.run,
         "class": call.effect,
         "args": argument_summary(call),
+        **({"ref": call.reference or ""} if isinstance(call, Claim) else {}),
     }
 
 
@@ -79,7 +81,7 @@ def call_json(call: StoredCall, state: str, veil: Veil | None) -> dict[str, Any]
 def add_call(sheet: Sheet, call: StoredCall, veil: Veil | None) -> None:
     sheet.heading(call.tool)
     arguments = call.shown_args(veil)
-    for name, value in arguments.items():
+    for name, value in arguments.items() if len(arguments) <= _MOST_LABELLED else [("arguments", arguments)]:
         sheet.data(name, value, Tone.STRONG)
     if not arguments:
         sheet.text("no arguments", Tone.MUTED)
@@ -98,13 +100,14 @@ def words(name: str) -> str:
     return name.replace("_", " ")
 
 
-async def last_steps(desk: Desk, call: StoredCall) -> list[Note]:
-    rows = await desk.audit.page(Window(limit=_STEPS), run=call.origin.run)
+async def last_steps(desk: Desk, run: str) -> list[Note]:
+    rows = await desk.audit.page(Window(limit=_STEPS), run=run)
     return [row.value.note for row in reversed(rows) if row.value]
 
 
-def add_steps(sheet: Sheet, steps: Sequence[Note]) -> None:
+def add_steps(sheet: Sheet, steps: Sequence[Note]) -> Sheet:
     if steps:
         sheet.heading("The run's last steps")
     for step in steps:
         sheet.field(clock(step.at), " ".join(filter(None, (step.tool, words(step.event), step.detail))))
+    return sheet

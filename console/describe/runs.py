@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from rich.text import Text
 
 from septum.console.describe import agents
-from septum.console.text import clock, moment, span, visible
+from septum.console.text import clock, counted, moment, span, visible
 from septum.console.tones import Tone, badge, gauge, toned
 from septum.console.widgets.sheet import Sheet
 from septum.engine.supervisor.logs import Line
@@ -23,12 +23,17 @@ _STREAM_TONES = {"stdout": Tone.PLAIN, "stderr": Tone.WARN, "septum": Tone.MUTED
 _LONGEST_LINE = 2000
 
 
+def state_badge(run: Standing) -> Text:
+    return badge("waiting" if run.requests and run.state in ("running", "outside") else run.state)
+
+
 def remark(run: Standing) -> str:
     if run.stop is not None and (run.is_held or run.agent is None):
         return f"{run.stop.guard}: {run.stop.reason}"
-    if run.agent is not None:
-        return agents.standing(run.agent)
-    return "in septum.yaml" if run.run is None else "not supervised"
+    if run.run is None:
+        return "in septum.yaml"
+    notes = [counted(run.requests, "request") * bool(run.requests)]
+    return ", ".join(filter(None, [*notes, agents.standing(run.agent) if run.agent else "not supervised"]))
 
 
 def as_json(run: Standing) -> dict[str, object]:
@@ -40,6 +45,7 @@ def as_json(run: Standing) -> dict[str, object]:
         "run": run.run,
         "state": run.state,
         "paused": run.pause is not None,
+        "requests": run.requests,
         "stop": run.stop,
         "budget": [{"name": g.name, "used": g.used, "ceiling": g.ceiling} for g in (guards.gauges if guards else ())],
         "checklist": [
@@ -54,7 +60,7 @@ def summary(run: Standing, now: float, *, brief: bool = False) -> Sheet:
     sheet, agent = Sheet(), run.agent
     if not brief:
         note = "" if run.is_held else remark(run)
-        sheet.field("state", Text.assemble(badge(run.state), "  ", toned(note, Tone.MUTED)))
+        sheet.field("state", Text.assemble(state_badge(run), "  ", toned(note, Tone.MUTED)))
     if run.stop is not None:
         why = f"{run.stop.guard} at {run.stop.tool}: {run.stop.reason}"
         sheet.field(str(run.stop.state), why, Tone.BAD if run.is_held else Tone.MUTED)

@@ -9,8 +9,9 @@ from typing import Any
 
 from septum.console.actions import action
 from septum.console.describe import runs
+from septum.console.describe.calls import add_steps, last_steps
 from septum.console.text import age
-from septum.console.tones import Tone, badge
+from septum.console.tones import Tone
 from septum.console.widgets.browser import Browser, Section, nothing_selected
 from septum.console.widgets.dialog import Field
 from septum.console.widgets.sheet import Sheet
@@ -30,6 +31,15 @@ _RELEASES = {"allow one call": Release.ALLOW_ONE, "clear the stop": Release.CLEA
 
 def _is_alive(view: AgentsView) -> bool:
     return bool(view.selected and view.selected.agent and view.selected.agent.is_alive)
+
+
+def _is_at_rest(view: AgentsView) -> bool:
+    return view.selected is not None and not _is_alive(view)
+
+
+def _has_no_command(view: AgentsView) -> str | None:
+    outside = view.selected.run and view.selected.agent is None
+    return "No supervisor started this run, so its command is not known." if outside else None
 
 
 def _is_paused(view: AgentsView) -> bool:
@@ -56,9 +66,9 @@ class AgentsView(Browser):
         self._configured: Mapping[str, AgentSpec] | None = None
         table = Table[Standing](
             [
-                Column("state", lambda run: badge(run.state)),
+                Column("state", runs.state_badge),
                 Column("agent", lambda run: run.name),
-                Column("age", self._age, right=True, tone=Tone.MUTED),
+                Column("age", self._age, right=True, tone=Tone.MUTED, timed=True),
                 Column("note", runs.remark, flex=True, tone=Tone.MUTED),
             ],
             key=lambda run: run.id,
@@ -84,13 +94,18 @@ class AgentsView(Browser):
     async def release(self) -> None:
         """Release a run that a guard has stopped, or end it."""
         run, stop = self.selected, self.selected.stop
-        session = await self.context.login()
+        session = await self.context.operator()
         body = Sheet().field("run", run.run).field("guard", stop.guard).field("why", stop.reason)
         choice = Field("how", "What now", choices=tuple(_RELEASES))
         how = (await self.context.form("Release this run?", [choice], body=body, accept="Release"))["how"]
         guards = GuardDesk(await self.context.engine.open())
         await guards.release(session, run.run, _RELEASES[how], revision=stop.revision)
         self.context.say(f"Chose to {how} for {run.name}.")
+
+    @action("agents.requests", "a", "Requests", when=lambda view: view.selected and view.selected.requests)
+    async def go_to_requests(self) -> None:
+        """Go to the run's calls that wait for approval."""
+        await self.context.show("approvals", self.selected.run)
 
     @action("agents.new", "n", "New", dangerous=True)
     async def new_agent(self) -> None:
@@ -109,16 +124,16 @@ class AgentsView(Browser):
             "Start an agent", fields, body=f"It runs in {Path.cwd()}.", accept="Start", submit=submit
         )
 
-    @action("agents.start", "s", "Start", dangerous=True, when=lambda view: view.selected and not _is_alive(view))
+    @action("agents.start", "s", "Start", dangerous=True, when=_is_at_rest, unless=_has_no_command)
     async def start_agent(self) -> None:
         """Start the agent as a new run."""
         run, self._configured = self.selected, configured_agents()
-        if run.name in self._configured and not (run.agent is None and run.run):
+        if run.name in self._configured:
             if any(agent.name == run.name for agent in await self._agents.alive()):
                 raise Refused(f"{run.name} is already running.")
             return await self._start(self._configured[run.name], run.name)
         if run.agent is None:
-            raise Refused("No supervisor started this run, so its command is not known.")
+            raise Refused(f"septum.yaml no longer lists {run.name}.")
         body = "A new run may make again the writes that have no key. To go on with the same run, restart it."
         await self.context.confirm(f"Start {run.name} as a new run?", body, accept="Start")
         await self._agents.ask(run.agent, Wish.START)
@@ -153,7 +168,7 @@ class AgentsView(Browser):
     async def resume_run(self) -> None:
         """Lift the pause that holds the run."""
         run = self.selected
-        session = await self.context.login()
+        session = await self.context.operator()
         if run.pause.run is None:
             await self.context.confirm("Resume every run?", "The pause that holds it is on every run.", accept="Resume")
         await self.context.desk.holds.resume(session, run.pause.run)
@@ -169,7 +184,8 @@ class AgentsView(Browser):
     async def _survey(self) -> list[Standing]:
         if self._configured is None:
             self._configured = configured_agents()
-        return await survey(self.context.engine, self._configured)
+        asking = {run: len(requests) for run, requests in self.context.attention.asking.items()}
+        return await survey(self.context.engine, self._configured, asking)
 
     def _age(self, run: Standing) -> str:
         return age(self.context.store.now() - (run.agent.ended_at or run.agent.started_at)) if run.agent else ""
@@ -180,7 +196,7 @@ class AgentsView(Browser):
             return Sheet().text("Listed in septum.yaml. Press s to start it.", Tone.MUTED)
         sheet = runs.summary(run, self.context.store.now(), brief=self.has_class("-narrow") and not zoomed)
         if run.agent is None:
-            return sheet
+            return add_steps(sheet, await last_steps(self.context.desk, run.run))
         lines = (await self._agents.logs(run.agent, _LOG_PAGES if zoomed else 2))[-_LOG_LINES:]
         if zoomed or self.has_class("-wide"):
             sheet.heading("Log")

@@ -24,6 +24,10 @@ def _why_not_judge(view: Ambiguous) -> str | None:
     return none_chosen(view) or (None if chosen(view).state is State.AMBIGUOUS else "It already has a verdict.")
 
 
+def _why_not_reconcile(view: Ambiguous) -> str | None:
+    return _why_not_judge(view) or view.context.desk.claims.why_not_reconcile(chosen(view))
+
+
 def _is_contradicted(view: Ambiguous) -> bool:
     return bool(chosen(view) and chosen(view).contradicted)
 
@@ -35,7 +39,9 @@ class Ambiguous(Browser):
             Column("state", describe.claim_state),
             Column("agent", caller, most=16, tone=Tone.INFO),
             Column("call", call_line, flex=True),
-            Column("age", lambda claim: age(now() - describe.doubted_since(claim)), right=True, tone=Tone.MUTED),
+            Column(
+                "age", lambda claim: age(now() - describe.doubted_since(claim)), right=True, tone=Tone.MUTED, timed=True
+            ),
         ]
         section = stored_section(
             "Ambiguous writes",
@@ -49,7 +55,7 @@ class Ambiguous(Browser):
         )
         return [section]
 
-    @action("ambiguous.reconcile", "r", "Reconcile", dangerous=True, unless=_why_not_judge)
+    @action("ambiguous.reconcile", "r", "Reconcile", dangerous=True, unless=_why_not_reconcile)
     def reconcile(self) -> None:
         """Ask the tool's reconciler what the provider knows."""
         self.context.say("Asking the reconciler…", Tone.MUTED)

@@ -2,29 +2,56 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from septum.console import typed
 from septum.console.actions import action
 from septum.console.describe import approvals as describe
 from septum.console.describe.calls import add_steps, call_line, caller, last_steps, searchable, short
-from septum.console.text import age, counted
-from septum.console.tones import Tone, badge, toned
+from septum.console.text import age, counted, remaining, tally
+from septum.console.tones import Tone, badge
 from septum.console.views._stored import chosen, in_section, newest_first, none_chosen, stored_section
 from septum.console.widgets.browser import Browser, Section
+from septum.console.widgets.filtering import exactly
 from septum.console.widgets.sheet import Sheet
-from septum.console.widgets.table import Column
+from septum.console.widgets.table import Column, Table
 from septum.engine.approvals.approval import Approval, ApprovalState
 from septum.engine.approvals.deciding import veil_to_decide
 from septum.engine.approvals.grant import Grant, GrantState
 from septum.engine.desk.approvals import target_to_type
 from septum.engine.desk.listing import Row
-from septum.engine.errors import NotAllowed, Stale
-from septum.engine.ledger.envelope import Effect
 
 _WAITING, _HISTORY, _GRANTS = "Waiting", "History", "Grants"
+
+
+class _Group(NamedTuple):
+    field: str
+    value: str
+    size: int
+    made_of: str
+
+
+_GROUPS = Table[_Group](
+    [
+        Column("", lambda group: group.field, tone=Tone.MUTED),
+        Column("", lambda group: group.value, most=32, tone=Tone.STRONG),
+        Column("", lambda group: f"● {group.size:,}", right=True, tone=Tone.WARN),
+        Column("", lambda group: group.made_of, flex=True, tone=Tone.MUTED),
+    ],
+    key=lambda group: f"{group.field} {group.value}",
+    fields=lambda group: {group.field: group.value},
+)
+
+
+def _groups(requests: Sequence[Approval]) -> list[_Group]:
+    members: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+    for request in requests:
+        members["tool", request.tool].append(caller(request))
+        members["run", request.origin.run].append(request.tool)
+    groups = [_Group(*name, len(others), tally(others)) for name, others in members.items()]
+    return sorted(groups, key=lambda group: (group.field != "tool", -group.size))
 
 
 def _why_not_lift(view: Approvals) -> str | None:
@@ -48,17 +75,16 @@ class Approvals(Browser):
         waiting = stored_section(
             _WAITING,
             [
-                Column("needs", _needs),
+                Column("needs", describe.needs),
                 agent,
                 call,
-                Column("left", lambda request: describe.time_left(request.expires_at, now()), right=True),
+                Column("left", lambda request: describe.time_left(request.expires_at, now()), right=True, timed=True),
             ],
             self._waiting,
             self._request_sheet,
             empty="✓ Nothing is waiting for approval.\n\nA call waits here when its tool is declared with "
             'confirm=True or effect="irreversible", or when a rule in septum.yaml asks for it.',
             markable=True,
-            timed=True,
             **shared,
         )
         history = stored_section(
@@ -67,7 +93,7 @@ class Approvals(Browser):
                 Column("state", lambda request: badge(request.state)),
                 agent,
                 call,
-                Column("age", lambda request: age(now() - request.asked_at), right=True, tone=Tone.MUTED),
+                Column("age", lambda request: age(now() - request.asked_at), right=True, tone=Tone.MUTED, timed=True),
             ],
             newest_first(lambda window: desk.approvals.page(None, window), lambda: self._total("approvals")),
             self._request_sheet,
@@ -80,7 +106,7 @@ class Approvals(Browser):
                 Column[Grant]("state", lambda grant: badge(grant.state)),
                 Column("covers", lambda grant: f"{grant.tool} {describe.grant_scope(grant)}", flex=True),
                 Column("used", lambda grant: f"{grant.used}/{grant.uses}", right=True),
-                Column("left", lambda grant: age(grant.expires_at - now()) * (grant.state is GrantState.ACTIVE)),
+                Column("left", lambda grant: remaining(grant.expires_at - now()) * (grant.state is GrantState.ACTIVE)),
             ],
             newest_first(lambda window: desk.grants.page(None, window), lambda: self._total("grants")),
             describe.grant_sheet,
@@ -94,10 +120,10 @@ class Approvals(Browser):
     async def approve(self) -> None:
         """Approve the call under the cursor, after a last look."""
         request: Approval = chosen(self)
-        veil = veil_to_decide(request, await self.context.operator())
+        veil = veil_to_decide(request, await self.context.decider(request.private_to))
         title, sheet = f"Approve {short(request.id)} v{request.revision}?", describe.decision_sheet(request, veil)
         await self.context.confirm(title, sheet, accept="Approve", typed=target_to_type(request, veil))
-        session = await self.context.operator()
+        session = await self.context.decider(request.private_to)
         answered = await self.context.desk.approvals.approve(session, request.id, revision=request.revision)
         self.context.say(describe.approved(answered))
 
@@ -107,36 +133,32 @@ class Approvals(Browser):
         from septum.console.widgets.dialog import Field
 
         requests: list[Approval] = [row.value for row in self.rows.marked if row.value] or [chosen(self)]
-        session = await self.context.operator()
-        title, sheet = f"Deny {counted(len(requests), 'call')}?", Sheet()
+        session = await (self.context.decider(requests[0].private_to) if len(requests) == 1 else self.context.login())
         if len(requests) == 1:
             title = f"Deny {short(requests[0].id)} v{requests[0].revision}?"
             sheet = describe.decision_sheet(requests[0], self.context.veil)
         else:
-            for label, name_of in (("from", caller), ("tools", lambda request: request.tool)):
-                tally = Counter(map(name_of, requests)).most_common()
-                sheet.field(label, ", ".join(f"{name} ({count})" for name, count in tally), Tone.STRONG)
-            sheet.gap()
-            for request in requests:
-                sheet.field(short(request.id), call_line(request))
+            title, sheet = f"Deny {counted(len(requests), 'call')}?", describe.batch_sheet(requests)
         reason = Field("reason", "Reason", hint="the agent is told this")
         answers = await self.context.form(title, [reason], body=sheet, accept="Deny", danger=True)
-        refusals = []
-        for request in requests:
-            try:
-                await self.context.desk.approvals.deny(
-                    session, request.id, answers["reason"], revision=request.revision
-                )
-            except (Stale, NotAllowed) as refusal:
-                refusals.append(refusal.message)
+        self.context.say("Denying…", Tone.MUTED)
+        shown = {request.id: request.revision for request in requests}
+        denied, refusals = await self.context.desk.approvals.deny_many(session, shown, answers["reason"])
         self.rows.marks.clear()
-        denied = f"Denied {counted(len(requests) - len(refusals), 'call')}."
-        if refusals:
-            self.context.say(f"{denied} {len(refusals)} not denied: {refusals[0]}", Tone.BAD)
-        else:
-            self.context.say(denied)
+        left = f" {len(refusals)} not denied: {refusals[0].message}" if refusals else ""
+        self.context.say(f"Denied {counted(len(denied), 'call')}.{left}", Tone.BAD if refusals else Tone.GOOD)
 
-    @action("approvals.pause", "p", "Pause run", dangerous=True, when=in_section(_WAITING), unless=none_chosen)
+    @action(
+        "approvals.only", "o", "Only…", when=lambda view: view.section.title == _WAITING and view.rows.listing.total
+    )
+    async def only(self) -> None:
+        """Count the queue by run and by tool, and show only one of them."""
+        requests = [row.value for row in self.context.attention.approvals if row.value]
+        group = await self.context.choose("Show only", _GROUPS, _groups(requests))
+        self.rows.narrow(exactly(group.field, group.value))
+        self.rows.jump(to_end=False)
+
+    @action("approvals.pause", "p", "Pause", dangerous=True, when=in_section(_WAITING), unless=none_chosen)
     async def pause_run(self) -> None:
         """Pause the run that is asking. Resume it in Agents."""
         run = chosen(self).origin.run
@@ -192,6 +214,14 @@ class Approvals(Browser):
         await self.context.desk.grants.revoke(session, grant.id)
         self.context.say("Revoked the grant.")
 
+    async def reveal(self, key: str) -> None:
+        """A request by its id, or those of a run."""
+        if key not in self.context.attention.asking:
+            return await super().reveal(key)
+        await self.open_section(_WAITING)
+        self.rows.narrow(exactly("run", key))
+        self.rows.jump(to_end=False)
+
     async def _waiting(self) -> Sequence[Row[Approval]]:
         return self.context.attention.approvals
 
@@ -202,13 +232,5 @@ class Approvals(Browser):
     async def _request_sheet(self, request: Approval) -> Sheet:
         sheet = describe.approval_sheet(request, self.context.store.now(), self.context.veil)
         if request.state is ApprovalState.PENDING:
-            add_steps(sheet, await last_steps(self.context.desk, request))
+            add_steps(sheet, await last_steps(self.context.desk, request.origin.run))
         return sheet
-
-
-def _needs(request: Approval) -> object:
-    if request.approvers > 1:
-        return badge("pending", f"{len(request.yeses)} of {request.approvers}")
-    if request.effect is Effect.IRREVERSIBLE:
-        return toned("▲ irreversible", Tone.BAD)
-    return badge("warn", "warning") if request.warnings else badge("pending", "approval")

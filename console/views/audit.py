@@ -38,7 +38,7 @@ class Audit(Browser):
 
     def sections(self) -> Sequence[Section[Any]]:
         columns: list[Column[Receipt]] = [
-            Column("time", lambda receipt: clock(receipt.note.at), tone=Tone.MUTED),
+            Column("time", lambda receipt: clock(receipt.note.at), tone=Tone.MUTED, timed=True),
             Column("event", lambda receipt: describe.event_word(receipt.note.event)),
             Column("tool", lambda receipt: receipt.note.tool, most=20, tone=Tone.STRONG),
             Column("about", lambda receipt: short(receipt.note.subject), tone=Tone.MUTED),
@@ -85,11 +85,14 @@ class Audit(Browser):
         """Write every receipt to a file, as JSON Lines."""
         from septum.console.widgets.dialog import Field
 
-        answers = await self.context.form("Export receipts", [Field("file", "File", "receipts.jsonl")], accept="Export")
-        path = Path(answers["file"].strip()).expanduser()
-        with path.open("x", encoding="utf-8") as file:
-            written = await write_receipts(self.context.desk, file)
-        self.context.say(f"Wrote {counted(written, 'receipt')} to {path.resolve()}.")
+        async def write(answers: Mapping[str, str]) -> None:
+            path = Path(answers["file"].strip()).expanduser()
+            with path.open("x", encoding="utf-8") as file:
+                written = await write_receipts(self.context.desk, file)
+            self.context.say(f"Wrote {counted(written, 'receipt')} to {path.resolve()}.")
+
+        fields = [Field("file", "File", "receipts.jsonl")]
+        await self.context.form("Export receipts", fields, accept="Export", submit=write)
 
     @action("audit.prune", "X", "Prune", dangerous=True, footer=False)
     async def prune(self) -> None:

@@ -57,7 +57,7 @@ class Claims(Browser):
             Column("agent", caller, most=14, tone=Tone.INFO),
             Column("call", call_line, flex=True),
             Column("dup", lambda claim: claim.replays or "", right=True, tone=Tone.GOOD),
-            Column("lease" if state is State.RUNNING else "age", progress, right=True),
+            Column("lease" if state is State.RUNNING else "age", progress, right=True, timed=True),
         ]
         return stored_section(
             title,
@@ -66,7 +66,7 @@ class Claims(Browser):
             lambda claim: describe.claim_sheet(claim, now(), self.context.veil),
             empty=empty,
             caption=lambda claim: short(claim.id),
-            fields=lambda claim: searchable(claim, claim.state) | {"ref": claim.reference or ""},
+            fields=lambda claim: searchable(claim, claim.state),
             tail=True,
         )
 

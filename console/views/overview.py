@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rich.text import Text
@@ -13,6 +13,7 @@ from septum.console.actions import action
 from septum.console.attention import Attention
 from septum.console.context import Context
 from septum.console.describe.agents import standing
+from septum.console.describe.approvals import needs
 from septum.console.describe.calls import call_line, caller
 from septum.console.describe.claims import claim_state, doubted_since
 from septum.console.text import age, counted
@@ -23,7 +24,6 @@ from septum.console.widgets.paged_list import PagedList
 from septum.console.widgets.table import Column, Table
 from septum.console.widgets.tiles import Tile, tile_lines
 from septum.console.widgets.view import View
-from septum.engine.approvals.approval import Approval
 from septum.engine.desk.listing import Window
 from septum.engine.ledger.claim import State, StoredCall
 from septum.engine.supervisor.agent import Agent
@@ -54,27 +54,24 @@ def _waiting(attention: Attention, agents: Sequence[Agent]) -> list[Item]:
     items = []
     for view, rows in (("approvals", attention.approvals), ("ambiguous", attention.ambiguous)):
         items += [Item(view, row.id, badge("damaged"), "", row.id, 0) for row in rows if row.value is None]
-    asks = badge("pending", "approval")
     for request in (row.value for row in attention.approvals if row.value):
-        items.append(Item("approvals", request.id, asks, caller(request), request, request.asked_at))
+        items.append(Item("approvals", request.id, needs(request), caller(request), request, request.asked_at))
     for claim in (row.value for row in attention.ambiguous if row.value):
         items.append(Item("ambiguous", claim.id, claim_state(claim), caller(claim), claim, doubted_since(claim)))
     by_run = {agent.run: agent for agent in reversed(agents)}
     for stop in attention.stops:
         key, who = (agent.id, agent.name) if (agent := by_run.get(stop.run)) else (stop.run, stop.run)
         items.append(Item("agents", key, badge("held"), who, f"{stop.guard}: {stop.reason}", stop.at))
+    for changes in attention.held:
+        items.append(
+            Item("chat", changes.id, badge("waiting", "changes"), "librarian", f"held for {changes.owner}", changes.at)
+        )
     return sorted(items, key=lambda item: item.since)
 
 
-def _asking(attention: Attention) -> dict[str, list[Approval]]:
-    """The waiting requests of each run, oldest first."""
-    by_run: dict[str, list[Approval]] = {}
-    for request in (row.value for row in attention.approvals if row.value):
-        by_run.setdefault(request.origin.run, []).append(request)
-    return by_run
+def _agent_items(agents: Sequence[Agent], attention: Attention) -> list[Item]:
+    asking = attention.asking
 
-
-def _agent_items(agents: Sequence[Agent], attention: Attention, asking: Mapping[str, list[Approval]]) -> list[Item]:
     def state_of(run: str) -> str | None:
         if any(stop.run == run for stop in attention.stops):
             return "held"
@@ -93,7 +90,7 @@ def _agent_items(agents: Sequence[Agent], attention: Attention, asking: Mapping[
     others = sorted((run for run in asking if run not in supervised), key=lambda run: -len(asking[run]))
     for run in others[:_MOST_AGENTS]:
         first, note = asking[run][0], counted(len(asking[run]), "request")
-        alive.append(Item("approvals", first.id, badge(state_of(run) or ""), caller(first), note, first.asked_at))
+        alive.append(Item("approvals", run, badge(state_of(run) or ""), caller(first), note, first.asked_at))
     return [*alive, *ended]
 
 
@@ -120,9 +117,8 @@ class Overview(View):
         self._latest = self._list("latest", "Latest writes", "No writes yet. Put @septum.tool on a function.")
         self._lower = Container(self._agents, self._latest, classes="lower")
         self._listed: tuple[object, ...] = ()
-        self._had_calls = False
-        self._ages: dict[PagedList[Item], list[str]] = {}
-        self._asking: dict[str, list[Approval]] = {}
+        self._tiles_show: object = None
+        self._writes_seen: object = None
 
     def compose(self) -> ComposeResult:
         yield from (self._tiles, self._guide)
@@ -132,23 +128,23 @@ class Overview(View):
         attention = self.context.attention
         self._draw_top()
         agents = await Agents(self.context.store).all(limit=_MOST_AGENTS)
-        if self._listed != (listed := (attention.approvals, attention.ambiguous, attention.stops)):
-            self._listed, self._asking = listed, _asking(attention)
+        if self._listed != (listed := (attention.approvals, attention.ambiguous, attention.stops, attention.held)):
+            self._listed = listed
             await self._waiting.load(_waiting(attention, agents))
-        await self._agents.load(_agent_items(agents, attention, self._asking))
-        if self.has_class("-wide"):
+        if (running := _agent_items(agents, attention)) != self._agents.rows or self._agents.listing.total != len(
+            running
+        ):
+            await self._agents.load(running)
+        # Each change to a claim leaves a receipt, and so shows in the totals.
+        seen = (attention.totals, self.app.size, self.context.read_only and self.context.store.now())
+        if self.has_class("-wide") and seen != self._writes_seen:
+            self._writes_seen = seen
             await self._latest.load(await self._latest_writes())
 
     def tick(self) -> None:
-        # An idle console spends most of its time here, so only what the passing second has changed is drawn.
-        if any(self.context.app.feed.rates) or self._had_calls:
-            self._had_calls = any(self.context.app.feed.rates)
-            self._draw_top()
-        now = self.context.store.now()
+        self._draw_tiles()
         for rows in (self._waiting, self._agents, self._latest):
-            if self._ages.get(rows) != (ages := [age(now - item.since) for item in rows.listing.window.in_view]):
-                self._ages[rows] = ages
-                rows.redraw()
+            rows.tick()
 
     def on_resize(self) -> None:
         self._draw_top()
@@ -169,7 +165,9 @@ class Overview(View):
             Column("", lambda item: item.state),
             Column("", lambda item: item.who, most=16, tone=Tone.INFO),
             Column("", lambda item: item.line, flex=True),
-            Column("", lambda item: age(now() - item.since) if item.since else "", right=True, tone=Tone.MUTED),
+            Column(
+                "", lambda item: age(now() - item.since) if item.since else "", right=True, tone=Tone.MUTED, timed=True
+            ),
         ]
         table = Table[Item](
             columns,
@@ -187,13 +185,20 @@ class Overview(View):
 
     def _draw_top(self) -> None:
         width, height = self.app.size
-        self._tiles.show(tile_lines(self._figures(), width))
+        self._draw_tiles()
         guide = None if self._dismissed else self.context.guide
         self._guide.display = guide is not None
         if guide is not None:
             self._guide.show(guide, title="Guide")
             self._guide.fit(width, height // 2)
         self._lower.display = guide is None or height >= 30
+
+    def _draw_tiles(self) -> None:
+        rates, width = self.context.app.feed.rates, self.app.size.width
+        shows = (width, self.context.attention.totals, self.context.attention.counts, any(rates) and list(rates))
+        if shows != self._tiles_show:
+            self._tiles_show = shows
+            self._tiles.show(tile_lines(self._figures(), width))
 
     def _figures(self) -> list[Tile]:
         attention, rates = self.context.attention, list(self.context.app.feed.rates)

@@ -14,6 +14,7 @@ from textual.strip import Strip
 
 from septum.console.widgets.lines import Painted
 from septum.console.widgets.sheet import Line, segments
+from septum.console.widgets.sturdy import Sturdy
 
 
 def clickable(text: Text, action_id: str) -> Text:
@@ -33,7 +34,7 @@ def spread(left: Text, right: Text, width: int) -> Text:
     return Text.assemble(left, right)
 
 
-class Bar(Painted):
+class Bar(Painted, Sturdy):
     DEFAULT_CSS = "Bar { height: 0; }"
     ALLOW_SELECT = False
 

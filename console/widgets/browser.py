@@ -106,7 +106,7 @@ class Browser(View):
         if isinstance(contents, Source):
             await rows.load(contents)
         elif not _the_same(found := await contents(), self._loaded.get(rows)):
-            # A busy store has a queue reloaded many times a second, unchanged. Each tick renews its cells anyway.
+            # A busy store has a queue reloaded many times a second, unchanged.
             self._loaded[rows] = list(found)
             await rows.load(found)
         # Stacked, a short list gives the room that it does not need to the detail.
@@ -118,9 +118,11 @@ class Browser(View):
         await self.describe_selected()
 
     def tick(self) -> None:
-        self.rows.redraw()
-        if self.section.timed and self.selected is not None:
-            self.call_later(self.describe_selected)
+        self.rows.tick()
+        if self.selected is not None:
+            self.detail.label_border(self.section.caption(self.selected))
+            if self.section.timed:
+                self.call_later(self.describe_selected)
 
     def conceal(self) -> None:
         self.detail.show(Sheet())
@@ -173,6 +175,12 @@ class Browser(View):
     def copy_id(self) -> None:
         """Copy the row's id to the clipboard."""
         self.context.copy(self.section.table.key(self.selected))
+
+    @action("detail.copy", "Y", "Copy detail", footer=False, unless=nothing_selected)
+    def copy_detail(self) -> None:
+        """Copy all of the detail to the clipboard, unwrapped."""
+        self.app.copy_to_clipboard(self.detail.sheet.plain(self.app.console))
+        self.context.say("Copied the detail.")
 
     async def inspect(self) -> None:
         """What Enter does."""

@@ -19,6 +19,7 @@ from septum.console.text import explained, visible
 from septum.console.tones import Tone, toned
 from septum.console.widgets.detail import Detail
 from septum.console.widgets.sheet import Sheet
+from septum.console.widgets.sturdy import Sturdy
 from septum.stores.errors import Refused
 
 if TYPE_CHECKING:
@@ -73,7 +74,7 @@ class Button(Static, can_focus=True):
         self.press()
 
 
-class Dialog(ModalScreen[Answers | None], inherit_bindings=False):
+class Dialog(ModalScreen[Answers | None], Sturdy, inherit_bindings=False):
     AUTO_FOCUS = ""
     DEFAULT_CSS = """
     Dialog { align: center middle; background: $background 70%; }

@@ -59,8 +59,10 @@ class PagedList(Movable, Painted, Generic[T], can_focus=True):
         self.border_title = toned(title) if title else None
         self._window = self.listing.window
         self._lines: list[Line] = []
+        self._has_headings = any(column.title for column in table.columns)
         self._grid = RowLayout(table)
         self._announced: T | None = None
+        self._times: object = None
         self._extending = False
 
     @property
@@ -96,6 +98,15 @@ class PagedList(Movable, Painted, Generic[T], can_focus=True):
         """Work the cells out again, as those that show a time need."""
         self._grid.forget_cells()
         self._draw()
+
+    def tick(self) -> None:
+        """An idle console spends most of its time here, so it draws only if the passing second has changed a cell."""
+        timed = [column.cell for column in self.table.columns if column.timed]
+        times = [cell(row) for row in self._window.in_view for cell in timed]
+        shown = [(time, getattr(time, "style", None)) for time in times]
+        if not timed or shown != self._times:
+            self._times = shown
+            self.redraw()
 
     @property
     def page_height(self) -> int:
@@ -190,7 +201,7 @@ class PagedList(Movable, Painted, Generic[T], can_focus=True):
 
     @property
     def _lines_above(self) -> int:
-        return self._shows_filter + any(column.title for column in self.table.columns)
+        return self._shows_filter + self._has_headings
 
     def _draw(self) -> None:
         width, height = self.size

@@ -10,12 +10,13 @@ from textual.app import ComposeResult
 from textual.screen import ModalScreen
 
 from septum.console.widgets.paged_list import PagedList
+from septum.console.widgets.sturdy import Sturdy
 from septum.console.widgets.table import Table
 
 T = TypeVar("T")
 
 
-class Picker(ModalScreen[T | None], Generic[T], inherit_bindings=False):
+class Picker(ModalScreen[T | None], Sturdy, Generic[T], inherit_bindings=False):
     DEFAULT_CSS = """
     Picker { align: center middle; background: $background 70%; }
     Picker > PagedList { width: 96; max-width: 100%; height: 20; max-height: 90%; background: $background; }

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
@@ -18,6 +20,9 @@ from septum.console.tones import Tone
 Line = list[Segment]
 
 _WIDEST_LABEL = 20
+_ESCAPE = re.compile(r'(\\n(?!\\[rn]|"$))|\\.')
+_LONGEST_IN_LINES = 20_000
+"""A longer value runs on. With a line for each element, a deep megabyte would stall the console for half a minute."""
 _LONGEST_PROSE = 4000
 """Rich takes seconds to wrap a megabyte at its spaces, so a longer line is cut at the margin."""
 
@@ -73,8 +78,12 @@ class Sheet:
     def data(self, label: str, value: object, tone: str = Tone.PLAIN) -> Self:
         """A value as JSON, to the last character."""
         shown = literal(value)
-        if len(shown) > 60 and isinstance(value, dict | list):
-            shown = literal(value, indent=2)
+        if 60 < len(shown) < _LONGEST_IN_LINES and isinstance(value, dict | list):
+            indented = literal(value, indent=2)
+            shown = indented if len(indented) < 4 * _LONGEST_IN_LINES else shown
+        elif isinstance(value, str) and "\n" in value and len(shown) < _LONGEST_IN_LINES:
+            # A letter or a query keeps its lines. Each break is still spelled out, and blank lines take no room.
+            shown = _ESCAPE.sub(lambda match: match[0] + "\n" * bool(match[1]), shown)
         self.blocks.append(_Entry(safe_text(label, Tone.MUTED), Text(shown, style=tone), exact=True))
         return self
 
@@ -94,7 +103,8 @@ class Sheet:
                 margin = 0
                 lines += _wrap(Text(block.title, style=f"bold {block.tone}"), console, width)
             elif isinstance(block, _Rendered):
-                options = console.options.update(width=width, height=None, markup=False, highlight=False)
+                room = console.width if width == sys.maxsize else width
+                options = console.options.update(width=room, height=None, markup=False, highlight=False)
                 lines += console.render_lines(block.renderable, options, pad=False)
             elif block.label is None:
                 lines += _wrap(block.value, console, width)
@@ -103,10 +113,14 @@ class Sheet:
                 lines += _labelled(block.label, block, console, width, margin)
         return lines
 
+    def plain(self, console: Console) -> str:
+        """Its text alone, with no line wrapped."""
+        return "\n".join("".join(segment.text for segment in line) for line in self.lines(console, sys.maxsize))
+
     def _label_width(self, start: int) -> int:
         widest = 0
-        for block in self.blocks[start:]:
-            if isinstance(block, _Heading):
+        for index in range(start, len(self.blocks)):
+            if isinstance(block := self.blocks[index], _Heading):
                 break
             if isinstance(block, _Entry) and block.label is not None:
                 widest = max(widest, block.label.cell_len)

@@ -33,6 +33,8 @@ class Column(Generic[T]):
     tone: str = Tone.PLAIN
     needs: int = 0
     """The least width of list in which it is shown."""
+    timed: bool = False
+    """Its cells change as time passes. Where a table has such a column, the others are taken not to."""
 
     def text(self, row: T) -> Text:
         value = self.cell(row)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import secrets
+from collections import Counter
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -13,13 +15,15 @@ from septum.engine.approvals.approval import APPROVAL, OPEN, Approval, ApprovalS
 from septum.engine.approvals.grant import GRANT, Grant, GrantState
 from septum.engine.desk import listing
 from septum.engine.desk.listing import Row, Window
-from septum.engine.errors import InvalidArguments, Stale
+from septum.engine.errors import InvalidArguments, NotAllowed, Refused, Stale
 from septum.engine.guards.untrusted import refuse_untrusted
 from septum.engine.ledger import forms, values
 from septum.engine.ledger.envelope import Effect
 from septum.engine.ledger.ledger import Ledger, LedgerTransaction
 from septum.engine.ledger.veil import Veil
 from septum.engine.stored import storable
+from septum.stores.contract import Page
+from septum.stores.errors import StoreDamaged
 from septum.stores.store import Entry
 
 if TYPE_CHECKING:
@@ -55,6 +59,15 @@ class ApprovalDesk:
         wanted = state if self._store.read_only else None
         return [row for row in rows if row.value is None or wanted in (None, row.value.state)]
 
+    async def waiting_by_run(self) -> dict[str, int]:
+        """How many requests of each run wait for an answer."""
+        waiting: Counter[str] = Counter()
+        async for entry in self._store.walk(Page(APPROVAL, state=ApprovalState.PENDING)):
+            with contextlib.suppress(StoreDamaged):
+                if (request := self._read(entry)).state is ApprovalState.PENDING:
+                    waiting[request.origin.run] += 1
+        return waiting
+
     async def get(self, id_or_prefix: str) -> Approval:
         return self._read(await listing.find(self._store, APPROVAL, id_or_prefix))
 
@@ -65,6 +78,19 @@ class ApprovalDesk:
     async def deny(self, session: Session, approval_id: str, reason: str, *, revision: int | None = None) -> Approval:
         found = await self.get(approval_id)
         return await self._ledger.transact(lambda work: deciding.deny(work, session, found.id, reason, revision))
+
+    async def deny_many(
+        self, session: Session, revisions: Mapping[str, int | None], reason: str
+    ) -> tuple[list[Approval], list[Refused]]:
+        """By id. One that has changed, or is another's private call, does not keep the rest from being denied."""
+        session.require_person()
+        denied, refusals = list[Approval](), list[Refused]()
+        for approval_id, revision in revisions.items():
+            try:
+                denied.append(await self.deny(session, approval_id, reason, revision=revision))
+            except (Stale, NotAllowed) as refusal:
+                refusals.append(refusal)
+        return denied, refusals
 
     async def lift(self, session: Session, approval_id: str) -> Approval:
         found = await self.get(approval_id)

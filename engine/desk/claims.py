@@ -53,16 +53,18 @@ class ClaimDesk:
 
         await self._ledger.transact(work)
 
+    def why_not_reconcile(self, claim: Claim) -> str | None:
+        if claim.has_reconciler or self._engine.inquiries.operation_for(claim):
+            return None
+        return f"{claim.tool} has no reconciler. Check with the provider yourself, then give a verdict."
+
     async def reconcile(self, claim_id: str) -> Claim:
         """Ask the tool's reconciler now. Its answer is the claim's last reconciliation."""
         claim = _require_ambiguous(await self._ledger.change((await self.get(claim_id)).id, observed))
         if operation := self._engine.inquiries.operation_for(claim):
             return await reconciling.reconcile(self._ledger, claim.id, operation, self._engine.settings.limits)
-        if not claim.has_reconciler:
-            raise Refused(
-                f"{claim.tool} has no reconciler. Check with the provider yourself, then give a verdict.",
-                code="no_reconciler",
-            )
+        if why := self.why_not_reconcile(claim):
+            raise Refused(why, code="no_reconciler")
         await self._ledger.change(claim.id, lambda claim, _: claim.but(reconcile_at=0.0))
         await outside_reconciler.run(self._engine.settings, self._store, claim)
         return await self.get(claim.id)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -38,6 +39,16 @@ class Totals:
     """By event."""
     contradictions: int
 
+    @classmethod
+    def of(cls, counts: Mapping[str, Mapping[str, int]]) -> Totals:
+        return cls(
+            claims={state: counts.get(CLAIM, {}).get(state, 0) for state in State},
+            approvals={state: counts.get(APPROVAL, {}).get(state, 0) for state in ApprovalState},
+            grants={state: counts.get(GRANT, {}).get(state, 0) for state in GrantState},
+            receipts=counts.get(RECEIPT, {}),
+            contradictions=sum(counts.get(CONTRADICTION, {}).values()),
+        )
+
     @property
     def calls(self) -> int:
         """Its rise over time is calls per second."""
@@ -60,16 +71,10 @@ class Desk:
         self._engine = engine
         self._present_until = 0.0
         self._deadlines: dict[tuple[str, int], float] = {}
+        self._swept: object = None
 
     async def totals(self) -> Totals:
-        counts = await self.store.counts()
-        return Totals(
-            claims={state: counts.get(CLAIM, {}).get(state, 0) for state in State},
-            approvals={state: counts.get(APPROVAL, {}).get(state, 0) for state in ApprovalState},
-            grants={state: counts.get(GRANT, {}).get(state, 0) for state in GrantState},
-            receipts=counts.get(RECEIPT, {}),
-            contradictions=sum(counts.get(CONTRADICTION, {}).values()),
-        )
+        return Totals.of(await self.store.counts())
 
     async def sweep(self) -> None:
         """Record what no process is left to record: dead owners, lapsed leases, expired requests and grants.
@@ -84,6 +89,13 @@ class Desk:
                 with contextlib.suppress(StoreDamaged):
                     if observed(claim := Claim.decode(entry.body), now) is not claim:
                         await self.ledger.change(entry.key, observed)
+        stamp = (totals.approvals, totals.grants, totals.receipts.get("asked"))
+        if stamp != self._swept or now >= min(self._deadlines.values(), default=math.inf):
+            self._swept = None
+            await self._expire(totals, now)
+            self._swept = stamp
+
+    async def _expire(self, totals: Totals, now: float) -> None:
         known, self._deadlines = self._deadlines, {}
         for state in (state for state in OPEN if totals.approvals[state]):
             async for entry in self.store.walk(Page(APPROVAL, state=state)):
@@ -114,5 +126,5 @@ class Desk:
         try:
             self._deadlines[name] = known.get(name) or kind.decode(entry.body).expires_at
         except StoreDamaged:
-            return float("inf")
+            return math.inf
         return self._deadlines[name]

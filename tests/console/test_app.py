@@ -1,10 +1,13 @@
 import re
 import sys
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import pyotp
 import pytest
 
+from septum.console.app import ConsoleApp
 from septum.console.help import all_actions, check_keymap, key_sheet
 from septum.console.registry import tabs
 from septum.engine.accounts.accounts import Accounts
@@ -185,15 +188,15 @@ async def test_the_guide_is_dismissed_and_the_status_stays(engine):
         assert "password: open" in operator.text
 
 
-async def test_a_crash_report_holds_no_local_variable(engine, capfd):
+async def test_a_crash_report_holds_no_local_variable(engine, capfd, monkeypatch):
     def crash():
         password = "-".join(["hunter", "2"])
         raise ValueError(len(password))
 
+    monkeypatch.setattr(ConsoleApp, "on_mount", lambda app: crash())
     with pytest.raises(Exception, match="8"):
-        async with console(engine) as operator:
-            operator.app.screen.call_later(crash)
-            await eventually(lambda: operator.app.return_code)
+        async with console(engine):
+            pass
     report = "".join(capfd.readouterr())
     assert "ValueError: 8" in report
     assert "hunter-2" not in report
@@ -211,4 +214,11 @@ def test_no_view_takes_a_key_that_works_everywhere():
 
 
 def test_the_manual_has_the_current_key_sheet():
-    assert key_sheet() in Path(PROJECT, "docs", "console.md").read_text(), "Run: python -m tests.support.key_sheet"
+    assert key_sheet() in Path(PROJECT, "docs", "key-sheet.md").read_text(), "Run: python -m tests.support.key_sheet"
+
+
+async def test_the_first_key_after_a_laptop_has_slept_finds_the_console_locked(engine, admin, monkeypatch):
+    async with console(engine, session=admin) as operator:
+        monkeypatch.setattr("septum.console.app.time", SimpleNamespace(time=lambda: time.time() + 3600))
+        await operator.press("j")
+        assert operator.app.context.session is None

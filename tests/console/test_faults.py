@@ -1,11 +1,14 @@
-"""A fault in one view is said, and the console goes on."""
+"""A fault in a view or a dialog is said, and the console goes on."""
 
 import pytest
 
 from septum.console.attention import Lookout
 from septum.console.views.claims import Claims
+from septum.console.widgets.bar import Bar
 from septum.console.widgets.detail import Detail
+from septum.console.widgets.dialog import Button, Choice, Dialog, Field
 from septum.console.widgets.paged_list import PagedList
+from septum.console.widgets.picker import Picker
 from tests.support.console import console
 from tests.support.waiting import eventually
 
@@ -65,3 +68,47 @@ async def test_a_form_whose_answers_meet_a_fault_closes(engine):
         await operator.press("y")
         await eventually(lambda: "A fault in Septum" in operator.text and not operator.app.has_dialog)
         operator.app.faults.reports.clear()
+
+
+@pytest.mark.parametrize(
+    ("owner", "name"),
+    [
+        (Dialog, "on_mount"),
+        (Button, "on_show"),
+        pytest.param(Dialog, "compose", marks=pytest.mark.slow),
+        pytest.param(Dialog, "on_resize", marks=pytest.mark.slow),
+        pytest.param(Button, "on_mount", marks=pytest.mark.slow),
+        pytest.param(Choice, "render", marks=pytest.mark.slow),
+        pytest.param(Picker, "on_mount", marks=pytest.mark.slow),
+    ],
+)
+async def test_a_dialog_with_a_fault_closes_unanswered_and_the_next_one_works(engine, monkeypatch, owner, name):
+    async with console(engine) as operator:
+        app = operator.app
+        with monkeypatch.context() as patch:
+            patch.setattr(owner, name, broken, raising=False)
+            asking = (
+                app.keyboard.everywhere.palette()
+                if owner is Picker
+                else app.context.form("Go on?", [Field("how", "How", choices=("a", "b"))], accept="Yes")
+            )
+            assert not await app.run_worker(app.context.attempt(asking)).wait()
+            await eventually(lambda: not app.has_dialog and "A fault in Septum" in operator.text, timeout=30)
+        app.faults.reports.clear()
+        await operator.press("P", "y")
+        await operator.sees("Every run is paused")
+
+
+async def test_a_fault_in_what_holds_the_views_ends_nothing(engine):
+    async with console(engine) as operator:
+        app = operator.app
+        for node in (app, app.screen, app.deck, *app.query(Bar).exclude("View Bar")):
+            for schedule in (node.call_later, node.call_next, lambda fault, node=node: node.set_timer(0.001, fault)):
+                schedule(broken)
+                await eventually(lambda: app.faults.reports)
+                app.faults.reports.clear()
+        app.run_worker(later_broken())
+        await eventually(lambda: app.faults.reports)
+        app.faults.reports.clear()
+        await operator.click("Claims")
+        await operator.sees("No write has been claimed yet", "? Help")

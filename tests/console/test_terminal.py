@@ -67,3 +67,18 @@ async def test_the_settings_come_from_the_project_s_file(terminal, tmp_path, mon
     await terminal.sees("C Claims")
     terminal.type("C")
     await terminal.sees("No write has been claimed yet")
+
+
+@pytest.mark.slow
+async def test_a_key_hard_on_the_heels_of_escape_does_not_accept_the_dialog(terminal, shop, desk, logged_in):
+    request = await shop.asks(shop.send_email, "a@example.com")
+    terminal.start()
+    terminal.type("2a")
+    await terminal.sees("y yes")
+    terminal.type("\x1by")
+    await terminal.sees(f"Copied {request}")
+    terminal.type("dno")
+    await terminal.sees("Reason   no")
+    terminal.type("\x1b\r")
+    await terminal.sees("esc Back")
+    assert (await desk.approvals.get(request)).state == "pending"

@@ -8,7 +8,7 @@ from septum.console import typed
 from septum.console.cli import access, output, paging, prompts
 from septum.console.describe import approvals as describe
 from septum.console.describe.calls import add_steps, argument_summary, caller, last_steps
-from septum.console.text import age, moment
+from septum.console.text import moment, remaining
 from septum.engine.approvals.approval import OPEN, ApprovalState
 from septum.engine.approvals.grant import GrantState
 from septum.engine.desk.approvals import target_to_type
@@ -25,23 +25,26 @@ Revision = Annotated[int | None, typer.Option(metavar="N", help="Refuse if it ha
 async def list_requests(
     state: Annotated[ApprovalState, typer.Option(help="Only those in this state.")] = ApprovalState.PENDING,
     limit: paging.Limit = None,
+    matching: paging.Matching = "",
 ) -> None:
     """List requests for approval, by default those that wait."""
     async with access.open_desk() as desk:
-        requests = await paging.records(lambda window: desk.approvals.page(state, window), limit)
+        requests = await paging.records(
+            lambda window: desk.approvals.page(state, window), limit, paging.matching(matching)
+        )
         now, veil = desk.store.now(), await access.veil_for(desk.store, requests)
     output.listing(
         requests,
         {
             "id": lambda request: request.id[:12],
             "state": lambda request: request.state,
-            "left": lambda request: age(request.expires_at - now) if request.state in OPEN else None,
+            "left": lambda request: remaining(request.expires_at - now) if request.state in OPEN else None,
             "agent": caller,
             "tool": lambda request: request.tool,
             "args": argument_summary,
         },
         as_json=lambda request: describe.approval_json(request, veil),
-        empty=f"No request is {state}.",
+        empty="Nothing matches." if matching else f"No request is {state}.",
     )
 
 
@@ -52,7 +55,7 @@ async def show(request_id: Id) -> None:
         request = await desk.approvals.get(request_id)
         veil = await access.veil_for(desk.store, [request])
         sheet = describe.approval_sheet(request, desk.store.now(), veil)
-        add_steps(sheet, await last_steps(desk, request))
+        add_steps(sheet, await last_steps(desk, request.origin.run))
     output.report(describe.approval_json(request, veil), sheet)
 
 
@@ -86,19 +89,16 @@ async def deny(
 ) -> None:
     """Deny one call, or several."""
     async with access.open_desk() as desk:
-        ids = dict.fromkeys([(await desk.approvals.get(request_id)).id for request_id in request_ids])
-        session, denied, refusal = await access.login(desk.store), [], None
-        for request_id in ids:
-            try:
-                denied.append(await desk.approvals.deny(session, request_id, reason, revision=revision))
-            except Stale as stale:
-                refusal = stale
+        revisions = {(await desk.approvals.get(request_id)).id: revision for request_id in request_ids}
+        denied, refusals = await desk.approvals.deny_many(await access.login(desk.store), revisions, reason)
     if denied:
         as_json = [describe.approval_json(request) for request in denied]
         lines = [f"Denied {request.tool} ({request.id[:12]})." for request in denied]
         output.report(as_json if len(request_ids) > 1 else as_json[0], "\n".join(lines))
-    if refusal:
-        raise refusal
+    for refusal in refusals[:-1]:
+        output.note(f"septum: {refusal.message}")
+    if refusals:
+        raise refusals[-1]
 
 
 @app.command()

@@ -21,11 +21,13 @@ Id = Annotated[str, typer.Argument(metavar="ID", help="The claim's id, or a uniq
 async def list_claims(
     state: Annotated[State | None, typer.Option(help="Only those in this state.")] = None,
     limit: paging.Limit = None,
+    matching: paging.Matching = "",
 ) -> None:
     """List claims, the latest last."""
     async with access.open_desk() as desk:
-        claims = await paging.records(lambda window: desk.claims.page(state, window), limit)
+        claims = await paging.records(lambda window: desk.claims.page(state, window), limit, paging.matching(matching))
         now, veil = desk.store.now(), await access.veil_for(desk.store, claims)
+    none = f"No claim is {state}." if state else "No claims yet. Put @septum.tool on a function, and call it."
     output.listing(
         claims,
         {
@@ -37,7 +39,7 @@ async def list_claims(
             "args": argument_summary,
         },
         as_json=lambda claim: describe.claim_json(claim, veil),
-        empty=f"No claim is {state}." if state else "No claims yet. Put @septum.tool on a function, and call it.",
+        empty="Nothing matches." if matching else none,
     )
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import typer
 
+from septum.console.attention import Lookout
 from septum.console.cli import access, output
 from septum.console.tones import Tone
 from septum.console.widgets.sheet import Sheet
@@ -17,14 +18,17 @@ app = typer.Typer()
 @app.command()
 async def status() -> None:
     """Show what needs an operator, and the ledger's totals."""
-    async with access.open_desk() as desk:
-        totals, pauses = await desk.totals(), await desk.holds.all()
-        has_operator, location = await desk.ledger.roster.has_operator(), desk.store.backend.location
+    async with access.open_engine() as engine:
+        await (desk := await engine.desk()).sweep()
+        attention, location = await Lookout(engine, desk).read(), desk.store.backend.location
+        totals, pauses, has_operator = await desk.totals(), attention.pauses, attention.has_operator
     rolled_back = any(hold.is_rollback for hold in pauses)
     needs = {
         "waiting for approval: septum approvals list": totals.approvals[ApprovalState.PENDING],
         "ambiguous: septum claims list --state ambiguous": totals.claims[State.AMBIGUOUS],
         "contradicted: see the console's Ambiguous view": totals.contradictions,
+        "held by a guard: septum agents list": len(attention.stops),
+        "held by the librarian: see the console's Chat view": len(attention.held),
         "rollback, which holds every write: septum audit acknowledge": int(rolled_back),
     }
     sheet = Sheet()

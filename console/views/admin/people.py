@@ -7,16 +7,15 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 
+from septum.console.login import NEW_PASSWORD, new_password, show_recovery_key
 from septum.console.tones import Tone, badge
 from septum.console.widgets.dialog import Field
 from septum.console.widgets.sheet import Sheet
 from septum.console.widgets.table import Column, Table
 from septum.engine.accounts.accounts import Accounts, UserInfo
-from septum.engine.accounts.credentials import check_password
 from septum.engine.accounts.own_keys import OwnKeys
 from septum.engine.accounts.second_factor import SecondFactor
 from septum.engine.accounts.session import Role, Session
-from septum.engine.errors import Refused
 
 if TYPE_CHECKING:
     from septum.console.context import Context
@@ -27,10 +26,6 @@ _MAY = {
     Role.VIEWER: "watch, and keep a memory of their own",
 }
 _LOOKS = {"active": "pass", "provisional": "warn", "disabled": "stopped", "expired": "ended"}
-_NEW_PASSWORD = (
-    Field("password", "Password", hint="12 or more characters", secret=True),
-    Field("again", "Again", secret=True),
-)
 
 
 def standing(state: str) -> Text:
@@ -63,9 +58,9 @@ async def add(context: Context) -> None:
     admin = await context.login()
 
     async def submit(answers: Mapping[str, str]) -> None:
-        await Accounts(context.store).add_user(admin, answers["name"], _agreed(answers), Role(answers["role"]))
+        await Accounts(context.store).add_user(admin, answers["name"], new_password(answers), Role(answers["role"]))
 
-    fields = [Field("name", "Name"), Field("role", "Role", Role.OPERATOR.value, choices=tuple(Role)), *_NEW_PASSWORD]
+    fields = [Field("name", "Name"), Field("role", "Role", Role.OPERATOR.value, choices=tuple(Role)), *NEW_PASSWORD]
     why = "Their memory is private from you once they change this first password."
     answers = await context.form("New user", fields, body=why, accept="Add", submit=submit)
     context.say(f"Added {answers['name']}.")
@@ -110,14 +105,14 @@ async def change_password(context: Context) -> None:
     keys, recovery_keys = OwnKeys(context.store), list[str | None]()
 
     async def submit(answers: Mapping[str, str]) -> None:
-        password = _agreed(answers)
+        password = new_password(answers)
         context.session, recovery_key = await keys.change_password(await _proved(context, answers), password)
         recovery_keys.append(recovery_key)
 
-    fields = [*await _proof(context), *_NEW_PASSWORD]
+    fields = [*await _proof(context), *NEW_PASSWORD]
     await context.form("Change your password", fields, accept="Change", submit=submit)
     if recovery_keys[0] is not None:
-        await show_once(context, "Your recovery key", recovery_keys[0], "Keep it apart from this machine.")
+        await show_recovery_key(context, recovery_keys[0])
         context.session = await keys.finish_rotation(await context.login())
     context.say("Changed your password. Your login tokens have ended.")
 
@@ -125,7 +120,7 @@ async def change_password(context: Context) -> None:
 async def replace_recovery_key(context: Context) -> None:
     session = await _ask_password(context, "Replace your recovery key", "The old one will stop working.", "Replace")
     recovery_key = await OwnKeys(context.store).new_recovery_key(session)
-    await show_once(context, "Your recovery key", recovery_key, "Keep it apart from this machine.")
+    await show_recovery_key(context, recovery_key)
 
 
 async def switch_second_factor(context: Context) -> None:
@@ -143,11 +138,6 @@ async def switch_second_factor(context: Context) -> None:
 
     await context.form("Second factor", [Field("code", "Code")], body=sheet, accept="Turn on", submit=submit)
     context.say("Your second factor is on.")
-
-
-async def show_once(context: Context, title: str, secret: str, advice: str) -> None:
-    sheet = Sheet().text(f"It is shown only this once. {advice}").gap().text(secret, f"bold {Tone.ACCENT}")
-    await context.tell(title, sheet, close="I have kept it")
 
 
 async def _ask_password(context: Context, title: str, why: str, accept: str) -> Session:
@@ -173,10 +163,3 @@ async def _proved(context: Context, answers: Mapping[str, str]) -> Session:
 async def _has_second_factor(context: Context) -> bool:
     session = await context.login()
     return any(user.totp and user.id == session.user_id for user in await Accounts(context.store).users())
-
-
-def _agreed(answers: Mapping[str, str]) -> str:
-    if answers["password"] != answers["again"]:
-        raise Refused("The two passwords differ. Type them again.")
-    check_password(answers["password"])
-    return answers["password"]

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from septum.console.actions import action
+from septum.console.views._stored import in_section
 from septum.console.views.admin import doctor, keys, people, shelves
 from septum.console.widgets.browser import Browser, Section, nothing_selected
 from septum.engine.accounts.accounts import Accounts
 from septum.engine.accounts.session import Role
 from septum.engine.accounts.tokens import KeyInfo, Tokens
-
-
-def _in(title: str) -> Callable[[Browser], bool]:
-    return lambda view: view.section.title == title
 
 
 def _not_admin(view: Browser) -> str | None:
@@ -49,79 +46,79 @@ class Admin(Browser):
         session = self.context.session
         return await Tokens(self.context.store).list(session) if session else ()
 
-    @action("user.add", "n", "New user", dangerous=True, when=_in("Users"), unless=_not_admin)
+    @action("user.add", "n", "New user", dangerous=True, when=in_section("Users"), unless=_not_admin)
     async def add_user(self) -> None:
         """Add a user, with a first password."""
         await people.add(self.context)
 
-    @action("user.role", "r", "Role", dangerous=True, when=_in("Users"), unless=_cannot_manage)
+    @action("user.role", "r", "Role", dangerous=True, when=in_section("Users"), unless=_cannot_manage)
     async def change_role(self) -> None:
         """Change the user's role."""
         await people.change_role(self.context, self.selected)
 
-    @action("user.disable", "d", "Disable", dangerous=True, when=_in("Users"), unless=_cannot_manage)
+    @action("user.disable", "d", "Disable", dangerous=True, when=in_section("Users"), unless=_cannot_manage)
     async def disable_user(self) -> None:
         """Disable the user, or enable them again."""
         await people.disable_or_enable(self.context, self.selected)
 
-    @action("user.remove", "D", "Remove", dangerous=True, footer=False, when=_in("Users"), unless=_cannot_manage)
+    @action("user.remove", "D", "Remove", dangerous=True, footer=False, when=in_section("Users"), unless=_cannot_manage)
     async def remove_user(self) -> None:
         """Remove the user and destroy their memory."""
         await people.remove(self.context, self.selected)
 
-    @action("account.password", "p", "Password", dangerous=True, when=_in("Users"))
+    @action("account.password", "p", "Password", dangerous=True, when=in_section("Users"))
     async def change_password(self) -> None:
         """Change your own password."""
         await people.change_password(self.context)
 
-    @action("account.totp", "f", "2nd factor", dangerous=True, when=_in("Users"))
+    @action("account.totp", "f", "2nd factor", dangerous=True, when=in_section("Users"))
     async def switch_second_factor(self) -> None:
         """Turn your own second factor on or off."""
         await people.switch_second_factor(self.context)
 
-    @action("account.recovery", "R", "Recovery key", dangerous=True, footer=False, when=_in("Users"))
+    @action("account.recovery", "R", "Recovery key", dangerous=True, footer=False, when=in_section("Users"))
     async def replace_recovery_key(self) -> None:
         """Replace your own recovery key."""
         await people.replace_recovery_key(self.context)
 
-    @action("key.create", "n", "New key", dangerous=True, when=_in("Keys"))
+    @action("key.create", "n", "New key", dangerous=True, when=in_section("Keys"))
     async def create_key(self) -> None:
         """Create an API key for an agent."""
         await keys.create(self.context)
 
-    @action("key.revoke", "d", "Revoke", dangerous=True, when=_in("Keys"), unless=nothing_selected)
+    @action("key.revoke", "d", "Revoke", dangerous=True, when=in_section("Keys"), unless=nothing_selected)
     async def revoke_key(self) -> None:
         """Revoke the API key or login token."""
         await keys.revoke(self.context, self.selected)
 
-    @action("key.rotate", "R", "Rotate master key", dangerous=True, when=_in("Keys"))
+    @action("key.rotate", "R", "Rotate master key", dangerous=True, when=in_section("Keys"))
     async def rotate_master_key(self) -> None:
         """Replace your master key and seal your memory again."""
         await keys.rotate(self.context)
 
-    @action("key.service", "S", "Rotate service key", dangerous=True, footer=False, when=_in("Keys"), unless=_not_admin)
+    @action("key.service", "S", "Service key", dangerous=True, footer=False, when=in_section("Keys"), unless=_not_admin)
     async def rotate_service_key(self) -> None:
         """Replace the service key and seal every record again."""
         await keys.rotate_service(self.context)
 
-    @action("doctor.again", "r", "Check again", when=_in("Doctor"))
+    @action("doctor.again", "r", "Check again", when=in_section("Doctor"))
     async def check_again(self) -> None:
         """Run the doctor's checks again."""
         self._doctor.forget()
         await self.reload()
         self.context.say("Checked.")
 
-    @action("shelf.create", "n", "New shelf", dangerous=True, when=_in("Shelves"), unless=_not_admin)
+    @action("shelf.create", "n", "New shelf", dangerous=True, when=in_section("Shelves"), unless=_not_admin)
     async def create_shelf(self) -> None:
         """Create a shelf, open to everyone or to named users."""
         await shelves.create(self.context)
 
-    @action("shelf.readers", "r", "Readers", dangerous=True, when=_in("Shelves"), unless=_cannot_manage)
+    @action("shelf.readers", "r", "Readers", dangerous=True, when=in_section("Shelves"), unless=_cannot_manage)
     async def change_readers(self) -> None:
         """Change who may read the shelf."""
         await shelves.change_readers(self.context, self.selected)
 
-    @action("shelf.remove", "D", "Remove", dangerous=True, when=_in("Shelves"), unless=_cannot_manage)
+    @action("shelf.remove", "D", "Remove", dangerous=True, when=in_section("Shelves"), unless=_cannot_manage)
     async def remove_shelf(self) -> None:
         """Remove the shelf and its books."""
         await shelves.remove(self.context, self.selected)

@@ -106,3 +106,12 @@ async def test_receipts_are_listed_verified_exported_and_pruned(shop, logged_in,
     assert cli("audit", "prune", "--older-than", "0s", "--yes", "--json").json["claims"] == 1
     assert cli("audit", "verify").status == 0
     assert cli("audit", "acknowledge").status == 1
+
+
+async def test_a_listing_is_narrowed_as_in_the_console(shop):
+    wanted = await shop.asks(shop.send_email, "a@example.com", run="agent-1")
+    await shop.asks(shop.send_email, "b@example.com", run="agent-10")
+    await shop.loses_a_reply("A-17")
+    assert [found["id"] for found in cli("approvals", "list", "--filter", "run:=agent-1", "--json").json] == [wanted]
+    assert len(cli("claims", "list", "--filter", "tool:refund a-17", "--json").json) == 1
+    assert cli("claims", "list", "--filter", "!refund").err == "Nothing matches.\n"

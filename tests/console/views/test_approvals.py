@@ -128,7 +128,8 @@ async def test_the_run_that_asks_most_is_found_and_paused(engine, desk, shop, ad
     async with console(engine, session=admin) as operator:
         await operator.sees("flood  2 requests", "calm   1 request")
         await operator.click("2 requests", times=2)
-        await operator.sees("2/3")
+        await operator.sees("run:=flood", "2 of 3")
+        await operator.press("escape")
         await operator.press("p", "y")
         await operator.sees("Paused flood")
         assert [hold.run for hold in await desk.holds.all()] == ["flood"]
@@ -136,3 +137,29 @@ async def test_the_run_that_asks_most_is_found_and_paused(engine, desk, shop, ad
         await operator.sees("flood (2), calm (1)", "send_email (3)")
         await operator.press("escape", "5")
         await operator.sees("‖ paused", "flood")
+
+
+async def test_one_run_s_requests_are_reached_from_agents_and_denied_without_those_of_its_namesake(
+    engine, desk, shop, admin
+):
+    for run in ("agent-1", "agent-1", "agent-10"):
+        await shop.asks(shop.send_email, f"{len(await desk.approvals.page())}@example.com", run=run)
+    async with console(engine, session=admin, view="agents") as operator:
+        await operator.sees("agent-10", "● waiting", "2 requests, not supervised", "send_email asked")
+        await operator.press("a")
+        await operator.sees("run:=agent-1", "2 of 3")
+        await operator.press("*", "d", *"no", "enter")
+        await operator.sees("Denied 2 calls")
+    assert await desk.approvals.waiting_by_run() == {"agent-10": 1}
+
+
+@pytest.mark.slow
+async def test_the_queue_is_counted_by_tool_and_by_run_and_narrowed_to_one(engine, shop):
+    for name in "ab":
+        await shop.asks(shop.drop_table, name, run="janitor")
+    await shop.asks(shop.send_email, "a@example.com", run="janitor")
+    async with console(engine, view="approvals") as operator:
+        await operator.press("o")
+        await operator.sees("janitor (2)", "drop_table (2), send_email (1)")
+        await operator.press(*"send", "enter")
+        await operator.sees("tool:=send_email", "1 of 3")

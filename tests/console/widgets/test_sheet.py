@@ -25,3 +25,19 @@ def test_a_megabyte_is_all_there():
 
 def test_styled_text_cannot_carry_an_escape():
     assert drawn(Sheet().text(Text("a\x1b[2J", style="red")), 40) == [r"a\x1b[2J"]
+
+
+def test_a_text_keeps_its_lines_and_each_break_is_still_spelled_out():
+    lines = Sheet().data("body", "Dear Ann,\n\nC:\\new\r\nBye\n").lines(Console(), 80)
+    assert ["".join(part.text for part in line) for line in lines] == [
+        r'body  "Dear Ann,\n\n',
+        r"      C:\\new\r\n",
+        r'      Bye\n"',
+    ]
+
+
+def test_a_large_nested_value_is_whole_without_a_line_for_each_element():
+    value = [[[1] * 30_000]]
+    lines = Sheet().data("", value).lines(Console(), 80)
+    assert "".join(part.text for line in lines for part in line).count("1") == 30_000
+    assert len(lines) < 2000
