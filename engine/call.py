@@ -90,6 +90,8 @@ class Call:
     @property
     def plain(self) -> dict[str, Any]:
         """The arguments that count, as ordinary JSON."""
+        if forms.is_flat(self.tree):
+            return dict(self.tree)
         return {name: forms.plain(value) for name, value in forms.arguments_of(self.tree).items()}
 
     def stored_fields(self) -> dict[str, Any]:

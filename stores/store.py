@@ -147,9 +147,9 @@ class Store:
         self.keyring = ring
 
     async def _ciphers_for(self, records: Sequence[Record | None]) -> Mapping[int, DataCipher]:
-        known = self._ciphers
+        newest, known = self._sealing[0], self._ciphers  # In this order, as another thread may be adopting new keys.
         for record in records:
-            if record is None or record.ref.kind == HEADER.kind:
+            if record is None or record.body.startswith(newest) or record.ref.kind == HEADER.kind:
                 continue
             if int.from_bytes(record.body[:_GENERATION_BYTES]) not in known:
                 await self.reload_keys()

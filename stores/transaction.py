@@ -56,7 +56,7 @@ class Transaction:
         """The record's body as this transaction would leave it."""
         if (staged := self._staged.get(ref)) is not None:
             return staged.body if isinstance(staged, Put) else None
-        entry = await self.get(ref, check=check)
+        entry = self._seen[ref] if ref in self._seen and not check else await self.get(ref, check=check)
         return entry.body if entry else None
 
     def put(self, ref: Ref, body: bytes, state: str = "", group: str | None = None) -> None:

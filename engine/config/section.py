@@ -143,6 +143,7 @@ class Patterns:
 _compiled = functools.lru_cache(maxsize=4096)(Patterns)
 
 
+@functools.lru_cache(maxsize=256)
 def matches(name: str, patterns: tuple[str, ...]) -> bool:
     return _compiled(patterns).match(name)
 

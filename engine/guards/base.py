@@ -55,7 +55,7 @@ class ToolRule(Configured):
     tools: Names = Field(min_length=1, description="The tools that it applies to; * is wild.")
 
     def covers(self, call: Call) -> bool:
-        return matches(call.tool, self.tools)
+        return matches(call.operation.name, self.tools)
 
     def _arguments_named(self) -> Iterable[str]:
         """The arguments that its options name, as dotted paths. Doctor looks for them in the tools."""
@@ -98,6 +98,8 @@ def values_at(value: Any, path: str) -> list[Any]:
         return [] if value is None else [value]
     if not isinstance(value, dict):
         return []
+    if type(found := value.get(path)) in (str, int):
+        return [found]
     first, _, rest = (path, "", "") if path in value else path.partition(".")
     return values_at(value.get(first), rest)
 
@@ -116,6 +118,8 @@ def dead_ends(value: Any, path: str) -> list[Any]:
 
 def is_unreadable(value: Any, path: str) -> bool:
     """Whether something else stands where the path needs an object, such as JSON that is still text."""
+    if isinstance(value, dict) and path in value:
+        return False
     return any(not isinstance(found, dict) for found in dead_ends(value, path))
 
 

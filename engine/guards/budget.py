@@ -15,7 +15,7 @@ from septum.engine.config.section import Amount, Count, Seconds
 from septum.engine.guards import meter, stops
 from septum.engine.guards.base import Configured
 from septum.engine.guards.meter import METER, STEPS, Gauge, Meter
-from septum.engine.guards.stops import HardStop, Stops, run_key
+from septum.engine.guards.stops import HardStop, Stops, record_of_run, run_key
 from septum.engine.ledger.ledger import LedgerTransaction
 from septum.stores import bridge
 from septum.stores.contract import Put, Ref
@@ -81,8 +81,7 @@ class Budget(Configured):
         return "unreported" if self.unreported == "warn" else None
 
     def records(self, call: Call, store: Store) -> Iterable[Ref]:
-        key = run_key(call, store)
-        return [Ref(METER, key), Ref(STEPS, key)]
+        return [record_of_run(METER, store, call.run), record_of_run(STEPS, store, call.run)]
 
     async def admit(self, call: Call, transaction: LedgerTransaction) -> None:
         key, now = run_key(call, transaction.store), transaction.store.now()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, NamedTuple
 
@@ -20,7 +21,7 @@ from septum.engine.guards.repeats import (
     loop_warning,
     short_digest,
 )
-from septum.engine.guards.stops import HardStop, Stops, run_key
+from septum.engine.guards.stops import HardStop, Stops, record_of_run
 from septum.engine.guards.trail import TRAIL, Action, Kind, trail_of
 from septum.engine.ledger import values
 from septum.engine.ledger.ledger import LedgerTransaction
@@ -53,10 +54,11 @@ def find_loop(past: Sequence[Action], call: bytes, reads: int, writes: int, long
 class _Visit:
     """One call's passage."""
 
-    __slots__ = ("began", "call", "ended", "is_fresh_start", "key", "trail")
+    __slots__ = ("began", "call", "ended", "is_fresh_start", "key", "ref", "trail")
 
     def __init__(self, call: Call, store: Store) -> None:
-        self.key, self.call, self.began = run_key(call, store), call_digest(call), store.now()
+        self.ref, self.call, self.began = record_of_run(TRAIL, store, call.run), call_digest(call), store.now()
+        self.key = self.ref.key
         self.trail = trail_of(self.key)
         self.is_fresh_start = False
         self.ended: Action | None = None
@@ -78,7 +80,7 @@ class LoopGuard(Configured):
         return None if self.hard else "hard"
 
     def records(self, call: Call, store: Store) -> Iterable[Ref]:
-        return [Ref(TRAIL, self._visit(call, store).key)]
+        return [self._visit(call, store).ref]
 
     async def replaying(self, call: Call, transaction: LedgerTransaction) -> None:
         visit = self._visit(call, transaction.store)
@@ -101,7 +103,7 @@ class LoopGuard(Configured):
             return
         visit = self._visit(call, transaction.store)
         visit.ended = None
-        visit.trail.merge(await transaction.body(Ref(TRAIL, visit.key), check=False), self._length)
+        visit.trail.merge(await transaction.body(visit.ref, check=False), self._length)
         self._record(call, transaction, Kind.WARNING if refusal.code == "loop_warning" else Kind.FAILURE, refusal.code)
         # A guard that comes before this one refuses the call each time, and only here are those refusals seen.
         stop = await stops.load(transaction, visit.key, check=False)
@@ -121,7 +123,7 @@ class LoopGuard(Configured):
             outcome = keyed(call.operation.veil, _text_of(value)) if call.is_read else ""
         self._record(call, transaction, Kind.READ if call.is_read else Kind.WRITE, outcome)
 
-    @property
+    @functools.cached_property
     def _length(self) -> int:
         return max(self.cycle * (max(self.reads, self.writes, 3) - 1) + 4, MOST_FAILURES)
 
@@ -132,8 +134,8 @@ class LoopGuard(Configured):
         return visit
 
     async def _judge(self, call: Call, visit: _Visit, transaction: LedgerTransaction) -> None:
-        actions = visit.trail.merge(await transaction.body(Ref(TRAIL, visit.key), check=False), self._length)
-        same = [action for action in actions if action.call == visit.call]
+        actions = visit.trail.merge(await transaction.body(visit.ref, check=False), self._length)
+        same = [action for action in actions if action.call == visit.call] if visit.trail.may_have(visit.call) else []
         if not same or matches(call.tool, self.exempt):
             return
         since = stops.cleared_at(call)
@@ -150,11 +152,12 @@ class LoopGuard(Configured):
         if visit.ended is None:
             if matches(call.tool, self.exempt):
                 return
-            if any(other.call == visit.call and other.at > visit.began for other in visit.trail.actions[-16:]):
+            latest = visit.trail.actions[-16:] if visit.trail.may_have(visit.call) else ()
+            if any(other.call == visit.call and other.at > visit.began for other in latest):
                 return  # A twin that ran at the same time has been counted.
             now = transaction.store.now()
             visit.ended = Action(now, visit.call, short_digest(str(now) if visit.is_fresh_start else outcome, 4), kind)
-        transaction.stage(Put(Ref(TRAIL, visit.key), None, visit.trail.add(visit.ended, self._length)))
+        transaction.stage(Put(visit.ref, None, visit.trail.add(visit.ended, self._length)))
 
 
 def _text_of(value: Any) -> str:

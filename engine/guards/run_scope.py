@@ -10,7 +10,7 @@ from septum.engine.call import Call
 from septum.engine.config.section import matches
 from septum.engine.errors import ConfigError, GuardStop
 from septum.engine.guards.base import ToolRule
-from septum.engine.guards.stops import key_of_run, run_key
+from septum.engine.guards.stops import record_of_run
 from septum.engine.guards.untrusted import refuse_untrusted
 from septum.engine.ledger.ledger import LedgerTransaction
 from septum.engine.stored import Stored
@@ -44,10 +44,10 @@ class ScopeGuard(ToolRule):
     name = "scope_guard"
 
     def records(self, call: Call, store: Store) -> Iterable[Ref]:
-        return [Ref(SCOPE, run_key(call, store))]
+        return [record_of_run(SCOPE, store, call.run)]
 
     async def admit(self, call: Call, transaction: LedgerTransaction) -> None:
-        ref = Ref(SCOPE, run_key(call, transaction.store))
+        ref = record_of_run(SCOPE, transaction.store, call.run)
         body = await transaction.body(ref, check=False)
         scope = _decoded(body) if body else RunScope(layers=(self.tools,))
         if not (self.covers(call) and scope.has(call.tool)):
@@ -58,7 +58,7 @@ class ScopeGuard(ToolRule):
 
     async def replaying(self, call: Call, transaction: LedgerTransaction) -> None:
         """A restarted run replays what it did before a handoff, so only its first scope applies."""
-        body = await transaction.body(Ref(SCOPE, run_key(call, transaction.store)), check=False)
+        body = await transaction.body(record_of_run(SCOPE, transaction.store, call.run), check=False)
         if not matches(call.tool, _decoded(body).layers[0] if body else self.tools):
             await self.admit(call, transaction)
 
@@ -71,7 +71,7 @@ async def hand_off(engine: Engine, run: str, tools: Iterable[str], to: str) -> N
     refuse_untrusted(layer, "a scope")
 
     async def work(transaction: LedgerTransaction) -> None:
-        own, theirs = (Ref(SCOPE, key_of_run(transaction.store, name)) for name in (run, to))
+        own, theirs = (record_of_run(SCOPE, transaction.store, name) for name in (run, to))
         body, existing = await transaction.body(own), await transaction.body(theirs)
         scope = RunScope.decode(body) if body else RunScope(layers=(guard.tools,))
         # A restarted run makes its handoffs again, and one that is already in force changes nothing.

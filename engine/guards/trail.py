@@ -55,6 +55,10 @@ class Trail:
                 self._merged = [*self._merged[-3:], body]
             return self.actions
 
+    def may_have(self, call: bytes) -> bool:
+        """A quick no for a call that is new, as nearly all are."""
+        return call in self._body
+
     def add(self, action: Action, length: int) -> bytes:
         """The body to store. Adding an action a second time changes nothing."""
         with self._guard:

@@ -41,6 +41,11 @@ def _short_name(name: str) -> str:
     return name.rpartition(":")[2].rpartition(".")[2]
 
 
+def is_flat(tree: dict[str, Any]) -> bool:
+    """Whether it is already both plain and canonical, as most arguments are."""
+    return TAG not in tree and _SPELT_ONE_WAY.issuperset(map(type, tree.values()))
+
+
 def _canonical(tree: Any) -> Any:
     if isinstance(tree, float):
         return int(tree) if tree.is_integer() else tree
@@ -49,8 +54,7 @@ def _canonical(tree: Any) -> Any:
     if not isinstance(tree, dict):
         return tree
     if TAG not in tree:
-        is_flat = _SPELT_ONE_WAY.issuperset(map(type, tree.values()))
-        return tree if is_flat else {name: _canonical(item) for name, item in tree.items()}
+        return tree if is_flat(tree) else {name: _canonical(item) for name, item in tree.items()}
     tag, content = tree[TAG], _canonical(tree["value"])
     match tag:
         case "tuple":

@@ -1,13 +1,14 @@
 """The rate of writes with every guard on, as a ratio to the rate with none. All callers share one run."""
 
 import asyncio
-import statistics
+import contextlib
+import itertools
 import tempfile
-import time
 from pathlib import Path
 
 import septum
 from septum import guards
+from tests.benchmarks.measure import interleaved, rate, show
 
 
 def every_guard() -> list[septum.Guard]:
@@ -32,34 +33,34 @@ async def facts() -> dict[str, str]:
     return {"state": "open"}
 
 
-async def rate(chosen: list[septum.Guard], callers: int, writes: int) -> float:
-    with tempfile.TemporaryDirectory() as folder:
-        async with septum.Engine(Path(folder, "home"), key_dir=Path(folder, "keys"), guards=chosen) as engine:
+def sender(engine: septum.Engine):
+    """Gives a function that makes a number of writes with a number of callers."""
+    orders = itertools.count()
 
-            @engine.tool(key="order")
-            async def send(order: str, to: str, usd: int) -> str:
-                return order
+    @engine.tool(key="order")
+    async def send(order: str, to: str, usd: int) -> str:
+        return order
 
-            async def caller(number: int) -> None:
-                for order in range(number, writes, callers):
-                    await send(f"A-{order}", "ann@example.com", 5)
+    async def caller(writes: int) -> None:
+        for order in itertools.islice(orders, writes):
+            await send(f"A-{order}", "ann@example.com", 5)
 
-            await send(f"A-{writes}", "ann@example.com", 5)
-            began = time.perf_counter()
-            await asyncio.gather(*map(caller, range(callers)))
-            return writes / (time.perf_counter() - began)
+    async def together(writes: int, callers: int) -> None:
+        await asyncio.gather(*(caller(writes // callers) for _ in range(callers)))
 
-
-async def compare(quick: bool) -> None:
-    for callers in (1, 64):
-        writes = (64 if quick else 256) * (1 if callers == 1 else 4)
-        pairs = [(await rate([], callers, writes), await rate(every_guard(), callers, writes)) for _ in range(3)]
-        bare, guarded = (statistics.median(rates) for rates in zip(*pairs, strict=True))
-        print(f"{callers:>2} callers: {bare:,.0f} writes/s unguarded, {guarded:,.0f} guarded, {guarded / bare:.2f}x")
+    return lambda writes, callers: rate(lambda count: asyncio.run(together(count, callers)), writes)
 
 
 def main(quick: bool = False) -> None:
-    asyncio.run(compare(quick))
+    writes, rounds = (256, 3) if quick else (512, 7)
+    with tempfile.TemporaryDirectory(dir=".") as folder, contextlib.ExitStack() as stack:
+        bare, guarded = (
+            sender(stack.enter_context(septum.Engine(Path(folder, name), key_dir=Path(folder, "keys"), guards=chosen)))
+            for name, chosen in (("bare", []), ("guarded", every_guard()))
+        )
+        for callers in (1, 64):
+            rates = interleaved({send: lambda s=send, n=callers: s(writes, n) for send in (bare, guarded)}, rounds)
+            show(f"every guard on, {callers} calling", rates[guarded], "/s", rates[guarded] / rates[bare], "unguarded")
 
 
 if __name__ == "__main__":

@@ -64,7 +64,7 @@ def get(connection: sqlite3.Connection, namespace: str, refs: Sequence[Ref]) -> 
     if not rows:
         return [None] * len(names)
     found = {row[0]: _record(row) for row in rows}
-    return [found.get(name) for name in names]
+    return [*map(found.get, names)]
 
 
 def page(connection: sqlite3.Connection, namespace: str, query: Page | KeyPage) -> list[Record]:
