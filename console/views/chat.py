@@ -171,8 +171,9 @@ class Chat(View):
     def on_descendant_focus(self, focused: events.DescendantFocus) -> None:
         self.entry.placeholder = "Enter sends it" if focused.widget is self.entry else _IDLE_PROMPT
 
-    async def on_page_followed(self, followed: Page.Followed) -> None:
-        await self.context.attempt(self._follow(followed.target.value))
+    def on_page_followed(self, followed: Page.Followed) -> None:
+        """In a worker, since a lapsed login opens a dialog, whose answer comes through this view's own queue."""
+        self.run_worker(self.context.attempt(self._follow(followed.target.value)))
 
     async def _follow(self, address: str) -> None:
         if address.startswith("book://"):
