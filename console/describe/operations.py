@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from itertools import islice
+
 from septum.console.text import literal
 from septum.console.tones import Tone
 from septum.console.widgets.sheet import Sheet
-from septum.engine.catalog.describing import describe
+from septum.engine.catalog.describing import describe, fields_of
 from septum.engine.catalog.entry import Entry
+
+_MOST_FIELDS = 500
 
 
 def describe_operation(entry: Entry, grant: str | None = None) -> Sheet:
@@ -18,7 +22,11 @@ def describe_operation(entry: Entry, grant: str | None = None) -> Sheet:
     sheet.field("approval", "each call waits for an operator" if about.get("confirm") else None, Tone.WARN)
     sheet.field("http", entry.http).field("module", entry.module.id).field("grant", grant)
     sheet.field("in the ledger", entry.operation.name)
-    sheet.heading("Takes").text(literal(about["inputSchema"], indent=2))
-    if about["outputSchema"]:
-        sheet.heading("Gives").text(literal(about["outputSchema"], indent=2))
+    for title, schema in (("Takes", about["inputSchema"]), ("Gives", about["outputSchema"] or {})):
+        if fields := list(islice(fields_of(schema, schema), _MOST_FIELDS)):
+            sheet.heading(title)
+        for field in fields:
+            rules = (f"{rule} {literal(value)}" for rule, value in field.rules.items())
+            facts = ", ".join([field.type, *["required"] * field.is_required, *rules])
+            sheet.field(field.name, f"{facts}\n{field.description.strip()}".strip())
     return sheet.gap().text("The schemas are cut to their upper levels.", Tone.MUTED) if about["truncated"] else sheet

@@ -152,14 +152,9 @@ class Servers(Browser):
             raise Refused("This console cannot start processes. Run `septum serve`.")
 
         async def start(answers: Mapping[str, str]) -> None:
-            command = (
-                sys.executable,
-                "-m",
-                "septum",
-                "serve",
-                "--port",
-                str(whole_number(answers["port"], "The port")),
-            )
+            number = whole_number(answers["port"], "The port")
+            # With -P, a file of the project's such as mcp.py does not stand in for a library.
+            command = (sys.executable, "-P", "-m", "septum", "serve", "--port", str(number))
             agent = await supervisor.start(AgentSpec(command=command, grace=_GRACE_SECONDS), "septum serve")
             self.run_worker(self.context.attempt(report_failure(agent.id)))
 

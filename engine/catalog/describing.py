@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from septum.engine.catalog.entry import Entry, clipped
 from septum.engine.catalog.json_shape import followed
@@ -13,6 +14,7 @@ _LONGEST_DESCRIPTION = 2000
 _LONGEST_SIGNATURE = 2500
 _LARGEST_INPUT, _LARGEST_OUTPUT = 8000, 3000
 _MOST_SHOWN = 12
+_RULES = ("default", "format", "pattern", "minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems")
 _TYPES = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None", "object": "dict"}
 
 
@@ -44,6 +46,30 @@ def signature(entry: Entry) -> str:
         if len(text) <= _LONGEST_SIGNATURE:
             break
     return clipped(text, _LONGEST_SIGNATURE)
+
+
+class Field(NamedTuple):
+    name: str
+    """With the names of the objects that it is in, as in `body.address.city`."""
+    type: str
+    is_required: bool
+    description: str
+    rules: dict[str, Any]
+    """Its default, and what else a value must keep to."""
+
+
+def fields_of(schema: Any, root: dict[str, Any], within: str = "", depth: int = 3) -> Iterator[Field]:
+    """An object's fields, and theirs in turn, for a person to read."""
+    schema = followed(schema, root)
+    if "items" in schema:
+        schema, within = followed(schema["items"], root), f"{within.removesuffix('.')}[]."
+    if depth and isinstance(fields := schema.get("properties"), dict):
+        required = schema["required"] if isinstance(schema.get("required"), list) else ()
+        for name, part in fields.items():
+            about = followed(part, root) | (part if isinstance(part, dict) else {})
+            rules = {key: about[key] for key in _RULES if key in about}
+            yield Field(within + name, _type(part, root, 0), name in required, str(about.get("description", "")), rules)
+            yield from fields_of(part, root, f"{within}{name}.", depth - 1)
 
 
 def _default(schema: Any) -> str:

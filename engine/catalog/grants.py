@@ -19,7 +19,7 @@ def grant_in(grants: Mapping[str, Grant], module_id: str) -> Grant:
     grant = grants.get(module_id, grants.get(ANY, Grant.NONE))
     if grant not in _ORDER:
         raise ConfigError(f"The grant for {module_id} is none, read or write; got {grant!r}.")
-    return Grant(grant)
+    return _ORDER[_ORDER.index(grant)]
 
 
 def covers(grant: Grant, needed: Grant) -> bool:
@@ -33,9 +33,6 @@ def fixed(grants: Mapping[str, Grant | str]) -> Grants:
         return grants  # type: ignore[return-value]  # `grant_in` checks each word.
 
     return read
-
-
-EVERYTHING = fixed({ANY: Grant.WRITE})
 
 
 def of_session(store: Store, session: Session) -> Grants:

@@ -107,7 +107,7 @@ class Driver:
 
     async def _next_answers(self) -> tuple[Settled, ...]:
         while True:
-            if answers := self._collect():
+            if self._tasks and (answers := self._collect()):
                 return answers
             busy = len(self._tasks.keys() - self._held.keys())
             new = [request for at, request in self._open.items() if at not in self._tasks and at not in self._held]

@@ -92,6 +92,8 @@ class Executor:
             self.engine.settings.limits.enforce("code_bytes", len(code.encode()), "The program")
         except UnicodeError:
             raise InvalidArguments("The program is not valid Unicode text.") from None
+        if code[0].isalpha() and "\r" not in code:
+            return code
         code = code.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
         code = fenced[1] if "```" in code and (fenced := _FENCED.fullmatch(code)) else code
         indent = code[: len(code) - len(code.lstrip())].rpartition("\n")[2]

@@ -28,8 +28,11 @@ class Namespace:
 
 
 @functools.lru_cache(maxsize=1024)
-def _namespace(name: str) -> monty.ClassInstance:
-    return monty.ClassInstance(Namespace(), id=uuid.uuid5(uuid.NAMESPACE_OID, name))
+def _namespaces(names: tuple[str, ...]) -> tuple[dict[str, monty.ClassInstance], dict[int, str]]:
+    """What stands for each name, and the names by the ids of those."""
+    ids = {name: uuid.uuid5(uuid.NAMESPACE_OID, name) for name in names}
+    inputs = {name: monty.ClassInstance(Namespace(), id=ids[name]) for name in names}
+    return inputs, {ids[name].int: name for name in names}
 
 
 def _function(path: str) -> Any:
@@ -48,8 +51,7 @@ class Interpreter:
         self._pool, self._program, self._longest_turn = pool, program, longest_turn
         self._prelude = _PRELUDE if "asyncio" in program.code and "__future__" not in program.code else ""
         self._source = (self._prelude + program.code).encode()
-        self._inputs = {name: _namespace(name) for name in program.namespaces}
-        self._names = {namespace.id: name for name, namespace in self._inputs.items()}
+        self._inputs, self._names = _namespaces(tuple(program.namespaces))
         self._session: monty.MontySession | None = None
         self._worker: int | None = None
         self._holding = threading.Lock()
@@ -107,7 +109,7 @@ class Interpreter:
                 return self._ended(snapshot.output, requests)
             if overdue_at and time.monotonic() > overdue_at:
                 raise Overran
-            namespace = self._names.get(snapshot.object_id) if snapshot.object_id else None
+            namespace = self._names.get(owner.int) if (owner := snapshot.object_id) else None
             if isinstance(snapshot, monty.NameLookupSnapshot):
                 name = snapshot.variable_name
                 is_operation = namespace and not name.startswith("_")
@@ -123,8 +125,7 @@ class Interpreter:
             if len(self._call_ids) >= self._program.limits.operations:
                 return faults.too_many_operations(self._program.limits, line)
             try:
-                given = (snapshot.args, snapshot.kwargs)
-                args, kwargs = bounded(given, limits.argument_bytes + 64, limits.nesting + 3, _fields)
+                args, kwargs = self._arguments(snapshot)
             except (TooLarge, TooDeep) as error:
                 limit = "argument_bytes" if isinstance(error, TooLarge) else "nesting"
                 return Stopped(limits.exceeded(limit, f"What was passed to {path}").message, line, faults.LIMIT)
@@ -135,6 +136,14 @@ class Interpreter:
             snapshot = snapshot.resume({"future": ...})
         self._blocked = snapshot
         return Blocked(requests)
+
+    def _arguments(self, call: monty.FunctionSnapshot) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        limits = self._program.argument_limits
+        size, depth = limits.argument_bytes + 64, limits.nesting + 2
+        if args := call.args:
+            args, kwargs = bounded((args, call.kwargs), size, depth + 1, _fields)
+            return args, kwargs
+        return (), bounded(call.kwargs, size, depth, _fields)
 
     def _refuse(self, call: monty.FunctionSnapshot) -> monty.SyncSnapshot:
         name = call.function_name

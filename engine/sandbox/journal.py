@@ -56,8 +56,8 @@ class Journal:
         self._pipeline.keeper.hold(self, self._renew, LEASE_SECONDS / 3)
 
     def source_of(self, line: int | None) -> str:
-        self._lines = self._lines or [clipped(text.strip(), 200) for text in self.code.split("\n")]
-        return self._lines[line - 1] if line and line <= len(self._lines) else ""
+        self._lines = self._lines or self.code.split("\n")
+        return clipped(self._lines[line - 1].strip(), 200) if line and line <= len(self._lines) else ""
 
     def listed_writes(self) -> tuple[Write, ...]:
         return tuple(write for _, write in sorted(self.writes.items()))

@@ -53,13 +53,19 @@ class MontySandbox:
     def __init__(self) -> None:
         self.pool = Pool(max_processes=_MOST_WORKERS)
         self.quick_pool = Pool(max_processes=_MOST_WORKERS, request_timeout=_QUICK_TURN)
-        self.quick_places = threading.Semaphore(_MOST_QUICK)
+        self._quick_places = [threading.Lock() for _ in range(_MOST_QUICK)]
         # Apart, so that programs which wait for a worker cannot take every thread from those which have one.
         self.starting = ThreadPoolExecutor(_MOST_WORKERS, "septum-sandbox-start")
         self.continuing = ThreadPoolExecutor(_MOST_WORKERS, "septum-sandbox")
 
     def start(self, program: Program) -> MontyRun:
         return MontyRun(self, program)
+
+    def take_quick_place(self) -> threading.Lock | None:
+        for place in self._quick_places:
+            if place.acquire(blocking=False):
+                return place
+        return None
 
 
 shared = functools.cache(MontySandbox)
@@ -70,8 +76,8 @@ class MontyRun:
     def __init__(self, sandbox: MontySandbox, program: Program) -> None:
         self._sandbox, self._program = sandbox, program
         is_short = len(program.code) <= _LONGEST_QUICK_PROGRAM and not _MAY_REPEAT.search(program.code)
-        self._is_quick = is_short and sandbox.quick_places.acquire(blocking=False)
-        if self._is_quick:
+        self._quick_place = sandbox.take_quick_place() if is_short else None
+        if self._quick_place:
             self._interpreter = Interpreter(sandbox.quick_pool, program, _QUICK_TURN)
         else:
             self._interpreter = Interpreter(sandbox.pool, program)
@@ -84,27 +90,27 @@ class MontyRun:
         return "".join(self._interpreter.printed)
 
     async def advance(self, answers: Mapping[int, Any]) -> Turn:
-        if not self._is_quick:
+        if (place := self._quick_place) is None:
             return await self._in_thread([answers])
         self._quick_turns.append(answers)
         try:
             return self._interpreter.take_turn(answers)
         except (Overran, monty.MontyError):
-            self._leave_quick_place()
+            self._leave(place)
         self._interpreter = Interpreter(self._sandbox.pool, self._program)
         return await self._in_thread(self._quick_turns)
 
     def close(self) -> None:
-        if self._is_quick:
-            self._leave_quick_place()
+        if self._quick_place:
+            self._leave(self._quick_place)
         elif not self._is_released:
             self._sandbox.continuing.submit(self._interpreter.release)
         self._is_released = True
 
-    def _leave_quick_place(self) -> None:
-        self._is_quick = False
+    def _leave(self, place: threading.Lock) -> None:
+        self._quick_place = None
         self._interpreter.release()
-        self._sandbox.quick_places.release()
+        place.release()
 
     async def _in_thread(self, turns: list[Mapping[int, Any]]) -> Turn:
         interpreter = self._interpreter

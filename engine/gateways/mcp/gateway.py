@@ -30,6 +30,7 @@ from septum.engine.gateways.mcp.principal import Principal
 from septum.engine.gateways.mcp.proxied import Proxy
 from septum.engine.gateways.mcp.relay import LISTS, Relay
 from septum.engine.gateways.mcp.settings import McpSettings
+from septum.engine.gateways.mcp.short_cut import ShortCut
 from septum.engine.gateways.mcp.switchboard import Switchboard
 from septum.engine.gateways.mcp.targets import Target
 from septum.engine.gateways.mcp.toolbox import WAIT, Load, Toolbox
@@ -143,7 +144,7 @@ class Gateway:
         for method, handler in handlers.items():
             server.add_request_handler(method, types.RequestParams, self._served_by(handler))
         server.add_notification_handler("notifications/initialized", types.NotificationParams, self._welcome)
-        server.middleware[:] = [self._introduce]
+        server.middleware[:] = [ShortCut(self._served_by(handlers["tools/call"])), self._introduce]
         return server
 
     def _served_by(self, handler: Handler) -> Callable[[Request, object], Awaitable[Json]]:

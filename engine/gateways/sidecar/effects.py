@@ -22,7 +22,6 @@ from septum.engine.ledger.recovery import Decision, decide
 from septum.engine.operation import Operation
 from septum.engine.pipeline import Pipeline
 from septum.engine.scope import Scope, Step
-from septum.stores import bridge
 from septum.stores.contract import Ref
 
 _RECONCILE_SECONDS = 5.0
@@ -119,11 +118,13 @@ class Effects:
         effect = await self.find(subject.client, subject.effect_id)
         operation = self.call(subject)[0].operation
         if effect.claim and effect.claim.state is State.AMBIGUOUS and operation.can_reconcile:
-            asking = reconciling.reconcile(self.ledger, effect.claim.id, operation, self._engine.settings.limits)
-            try:
-                effect = effect._replace(claim=await bridge.wait(bridge.spawn(asking), _RECONCILE_SECONDS))
-            except TimeoutError:
-                raise ProtocolError("RECONCILIATION_UNAVAILABLE", "The reconciler has yet to answer.") from None
+            limits = self._engine.settings.limits
+            claim = await reconciling.reconcile_within(
+                _RECONCILE_SECONDS, self.ledger, effect.claim.id, operation, limits
+            )
+            if claim is None:
+                raise ProtocolError("RECONCILIATION_UNAVAILABLE", "The reconciler has yet to answer.")
+            effect = effect._replace(claim=claim)
         elif effect.state == "UNKNOWN":
             raise ProtocolError("RECONCILIATION_UNAVAILABLE", "This tool has no reconciler. An operator must decide.")
         return effect.project() | {"reconciliation": "authoritative-engine-result"}

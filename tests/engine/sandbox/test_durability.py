@@ -90,7 +90,7 @@ async def test_an_api_key_has_its_grants_until_it_is_revoked(shop, admin):
     store = shop.engine.store
     info, token = await Tokens(store).create_api_key(admin, "agent", grants={"shop": grants.Grant.READ})
     key = grants.of_session(store, await Accounts(store).authenticate(token))
-    shop.lease = shop.catalog.lease(grants.narrowest(grants.EVERYTHING, key))
+    shop.lease = shop.catalog.lease(grants.narrowest(grants.fixed({"*": "write"}), key))
     assert [(await shop.run(code)).ok for code in ("await shop.count()", REFUND)] == [True, False]
     await Tokens(store).revoke(admin, info.id)
     assert not (await shop.run("await shop.count()")).ok

@@ -37,7 +37,8 @@ def tools(tmp_path, monkeypatch):
 
 def test_the_catalog_is_searched_described_and_listed(tools):
     assert [row["path"] for row in cli("catalog", "search", "money", *tools, "--json").json] == ["till.pay"]
-    assert "async def till.pay(cents: int) -> int" in cli("catalog", "describe", "till.pay", *tools).out
+    described = cli("catalog", "describe", "till.pay", *tools).out
+    assert "async def till.pay(cents: int) -> int" in described and "cents  int, required" in described
     assert [row["access"] for row in cli("catalog", "list", *tools, "--json").json] == ["read", "write", "write"]
     assert cli("catalog", "modules", *tools, "--json").json[0]["grant"] == "write"
     assert cli("catalog", "describe", "till.none", *tools).status == 1

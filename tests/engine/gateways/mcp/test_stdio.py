@@ -123,3 +123,19 @@ async def test_memory_comes_with_an_api_key_and_goes_with_it(settings, engine, a
         await Tokens(engine.store).revoke(admin, "agent")
         with pytest.raises(Exception, match="key"):
             await client.call_tool("memory_query", {"query": "heron"})
+
+
+async def test_unusual_calls_and_replies_meet_the_protocols_checks(shop):
+    echo = f"import runpy\ns = runpy.run_path({shop.command[2]!r})['Server']()\n"
+    echo += "@s.tool()\ndef echo(meta, reply): return reply\ns.run()"
+    plain = {"content": [{"type": "text", "text": "a"}], "structuredContent": {"a": None}}
+    image = {"content": [{"type": "image", "data": "AA==", "mimeType": "image/png"}]}
+    async with spoken_to(*SEPTUM, "mcp", "--", SEPTUM[0], "-c", echo) as proxy:
+        assert "before initialization" in (await proxy.ask(**call("echo", reply=plain)))["error"]["message"]
+        await greet(proxy)
+        for reply in (plain, image):
+            assert (await proxy.ask(**call("echo", reply=reply)))["result"] == reply
+        for reply in ({"content": [{"type": "text", "text": 7}]}, {"content": [], "structuredContent": 7}):
+            assert "The tool ran" in (await proxy.ask(**call("echo", reply=reply)))["error"]["message"]
+        for params in ({}, {"name": 7}, {"name": "echo", "arguments": []}, {"name": "echo", "_meta": 7}):
+            assert (await proxy.ask(**call("echo") | {"params": params}))["error"]["code"] == -32602
