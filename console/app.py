@@ -111,7 +111,8 @@ class ConsoleApp(App[None], Sturdy, inherit_bindings=False):
         self.feed, self.theme, self.is_connected = Feed(self), self.context.settings.theme, True
         # A login dialog needs keys, and none are read until a view is up.
         locked = self.deck.is_locked(wanted := self.view_name)
-        await self.context.attempt(self.show(HOME if locked else wanted))
+        with self.batch_update():
+            await self.context.attempt(self.show(HOME if locked else wanted))
         if locked:
             self.run_worker(self.context.attempt(self.show(wanted)))
         self.feed.start()

@@ -8,6 +8,7 @@ from septum.console.actions import Action, action, actions_of
 from septum.console.registry import tabs
 from septum.console.text import counted
 from septum.console.theme import DARK, LIGHT
+from septum.console.tones import Tone
 
 if TYPE_CHECKING:
     from septum.console.app import ConsoleApp
@@ -53,7 +54,8 @@ class Everywhere:
     async def log_in(self) -> None:
         """Log in, or create the first operator."""
         context = self.app.context
-        context.say(f"Logged in as {(await context.login()).user}.")
+        session = await context.login()
+        context.say(session.caution or f"Logged in as {session.user}.", Tone.WARN if session.caution else Tone.GOOD)
         await self.app.feed.refresh()
 
     @action("app.lock", "L", "Lock", footer=False, when=lambda it: it.app.context.session is not None)

@@ -9,8 +9,8 @@ from typing import Any, NoReturn
 
 from septum.engine.errors import ConfigError
 
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
-_LENGTH = r"(\d{1,9}(?:\.\d+)?)\s*([smhdw])\s*"
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400, "y": 365 * 86400}
+_LENGTH = r"(\d{1,9}(?:\.\d+)?)\s*([smhdwy])\s*"
 
 
 def duration(text: str) -> float:

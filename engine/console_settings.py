@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import shlex
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from septum.engine.config.commands import words_of
 
 
 class _Section(BaseModel):
@@ -42,7 +43,7 @@ class NotifySettings(_Section):
 
 
 def _words(command: str | list[str]) -> list[str]:
-    return shlex.split(command) if isinstance(command, str) else command
+    return words_of(command) if isinstance(command, str) else command
 
 
 class ConsoleSettings(_Section):

@@ -10,11 +10,24 @@ from septum.engine.accounts.session import Session
 from septum.stores.errors import Refused
 from septum.stores.store import Store
 
+_TRIES = 3
+
 
 def new_password(label: str = "New password", variable: str = "SEPTUM_NEW_PASSWORD") -> str:
-    password = os.environ.get(variable) or prompts.new_password(label, otherwise=f"Set {variable}.")
-    check_password(password)
-    return password
+    if password := os.environ.get(variable):
+        check_password(password)
+        return password
+    for _ in range(_TRIES):
+        password = prompts.ask(label, otherwise=f"Set {variable}.", secret=True)
+        try:
+            check_password(password)
+        except Refused as refusal:
+            output.note(refusal.message)
+            continue
+        if prompts.ask("Once more", otherwise=f"Set {variable}.", secret=True) == password:
+            return password
+        output.note("The two passwords differ.")
+    raise Refused("No password was chosen, so nothing was changed.", code="password_mismatch")
 
 
 def show_recovery_key(user: str, recovery_key: str | None, done: str, **facts: object) -> None:

@@ -33,13 +33,6 @@ def ask(label: str, *, otherwise: str, secret: bool = False, default: str = "") 
         return input().strip() or default
 
 
-def new_password(label: str = "New password", *, otherwise: str) -> str:
-    password = ask(label, otherwise=otherwise, secret=True)
-    if ask("Once more", otherwise=otherwise, secret=True) != password:
-        raise Refused("The two passwords differ, so nothing was changed. Try again.", code="password_mismatch")
-    return password
-
-
 def confirm(question: str, *, yes: bool = False, typed: str | None = None) -> None:
     """Return only on a yes: `--yes`, "y", or, where `typed` is given, exactly that."""
     if yes:

@@ -129,8 +129,7 @@ class AgentsView(Browser):
         """Start the agent as a new run."""
         run, self._configured = self.selected, configured_agents()
         if run.name in self._configured:
-            if any(agent.name == run.name for agent in await self._agents.alive()):
-                raise Refused(f"{run.name} is already running.")
+            await self._agents.require_none_alive(run.name)
             return await self._start(self._configured[run.name], run.name)
         if run.agent is None:
             raise Refused(f"septum.yaml no longer lists {run.name}.")

@@ -180,6 +180,8 @@ class Dialog(ModalScreen[Answers | None], Sturdy, inherit_bindings=False):
             self._enter()
         elif name in ("pageup", "pagedown"):
             self._detail.move(self._detail.page_height * (1 if name == "pagedown" else -1))
+        elif name in ("home", "end") and not typing:
+            self._detail.jump(to_end=name == "end")
         elif name in ("up", "down") and len(self._fields) > 1:
             self._step(1 if name == "down" else -1)
         elif name in ("up", "down") or (name in ("j", "k") and not self._fields):

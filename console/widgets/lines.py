@@ -24,7 +24,7 @@ _MOST_KEPT = 400
 
 
 class _Framing(StylesCache):
-    """Remembers a line with its border by what it holds, not where it is, so a list that scrolls frames one new line."""
+    """Remembers a line with its border by what it holds, not where it is, so scrolling frames only the new line."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -6,6 +6,7 @@ import pytest
 from septum.engine.errors import Denied
 from tests.support.accounts import PASSWORD
 from tests.support.terminal import Terminal, terminal  # noqa: F401
+from tests.support.waiting import eventually
 
 # ruff: noqa: F811
 
@@ -82,3 +83,17 @@ async def test_a_key_hard_on_the_heels_of_escape_does_not_accept_the_dialog(term
     terminal.type("\x1b\r")
     await terminal.sees("esc Back")
     assert (await desk.approvals.get(request)).state == "pending"
+
+
+@pytest.mark.slow
+async def test_a_first_password_that_is_too_short_is_asked_for_again(terminal, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("SEPTUM_USER", "ada")
+    terminal.start("init")
+    await terminal.sees("Password")
+    terminal.type("short\r")
+    await eventually(lambda: terminal.tmux("capture-pane", "-p").count("Password (12") == 2)
+    terminal.type(f"{PASSWORD}\r")
+    await terminal.sees("Once more")
+    terminal.type(f"{PASSWORD}\r")
+    await terminal.sees("status 0")

@@ -62,7 +62,7 @@ async def show(request_id: Id) -> None:
 @app.command()
 async def approve(
     request_id: Id,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not show the call and ask.")] = False,
+    yes: prompts.Yes = False,
     revision: Revision = None,
 ) -> None:
     """Approve a call, so that it runs once."""

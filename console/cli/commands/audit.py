@@ -16,8 +16,6 @@ from septum.engine.errors import ConfigError
 
 app = typer.Typer()
 
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
-
 
 @app.command("list")
 async def list_receipts(
@@ -75,7 +73,7 @@ async def export(
 @app.command()
 async def prune(
     older_than: Annotated[str, typer.Option(metavar="TIME", help="What ended this long ago, such as 90d.")],
-    yes: Yes = False,
+    yes: prompts.Yes = False,
 ) -> None:
     """Forget the detail of old records. No finished write can run again."""
     seconds = typed.duration(older_than)
@@ -87,7 +85,7 @@ async def prune(
 
 
 @app.command()
-async def acknowledge(yes: Yes = False) -> None:
+async def acknowledge(yes: prompts.Yes = False) -> None:
     """Let writes go on after a restore or a rollback."""
     async with access.open_desk() as desk:
         session = await access.login(desk.store)

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING
 
 from septum.console.text import counted, moment
 from septum.console.tones import Tone
+from septum.console.typed import duration
 from septum.console.views.admin.people import standing
 from septum.console.widgets.dialog import Dialog, Field
 from septum.console.widgets.sheet import Sheet
 from septum.console.widgets.table import Column, Table
 from septum.engine.accounts.own_keys import OwnKeys
 from septum.engine.accounts.session import CredentialKind, Role, Scope
-from septum.engine.accounts.terms import read_grants, read_lifetime, read_list
+from septum.engine.accounts.terms import read_grants, read_list
 from septum.engine.accounts.tokens import KeyInfo, Tokens
 from septum.stores.rotation import rotate_service_key
 
@@ -50,7 +51,7 @@ async def create(context: Context) -> None:
                 session,
                 answers["name"],
                 scopes=read_list(answers["scopes"]),
-                lifetime=read_lifetime(answers["expires"]),
+                lifetime=duration(answers["expires"]),
                 tenant=answers["tenant"].strip() or None,
                 application=answers["application"].strip() or None,
                 grants=read_grants(answers["grants"]),

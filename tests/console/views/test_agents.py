@@ -8,17 +8,11 @@ from septum.engine.guards.stops import HardStop
 from septum.engine.scope import run
 from septum.engine.supervisor.agent import AgentState
 from septum.engine.supervisor.agents import Agents
-from septum.engine.supervisor.supervisor import Supervisor
 from tests.support.console import cli, console
-from tests.support.supervision import is_gone, shell
+from tests.support.supervision import is_gone, shell, supervisor  # noqa: F401
 from tests.support.waiting import eventually
 
-
-@pytest.fixture
-async def supervisor(engine, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    async with Supervisor(engine) as opened:
-        yield opened
+# ruff: noqa: F811
 
 
 @pytest.fixture

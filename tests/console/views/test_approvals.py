@@ -129,11 +129,10 @@ async def test_the_run_that_asks_most_is_found_and_paused(engine, desk, shop, ad
         await operator.sees("flood  2 requests", "calm   1 request")
         await operator.click("2 requests", times=2)
         await operator.sees("run:=flood", "2 of 3")
-        await operator.press("escape")
         await operator.press("p", "y")
         await operator.sees("Paused flood")
         assert [hold.run for hold in await desk.holds.all()] == ["flood"]
-        await operator.press("*", "d")
+        await operator.press("escape", "*", "d")
         await operator.sees("flood (2), calm (1)", "send_email (3)")
         await operator.press("escape", "5")
         await operator.sees("‖ paused", "flood")
