@@ -24,6 +24,7 @@ OpenApi = Annotated[
 ]
 BaseUrl = Annotated[str | None, typer.Option("--base-url", metavar="URL", help="The server for --openapi.")]
 
+EMPTY_CATALOG = "The catalog is empty. Give --tools FILE.py or --openapi FILE, or list them in septum.yaml."
 _MOST_SKIPPED_TOLD = 20
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import os
 import statistics
 import tempfile
@@ -22,7 +23,7 @@ CONTENT = "A line of an ordinary small file.\n" * 30
 
 
 @contextlib.asynccontextmanager
-async def python_reads(command, arguments):
+async def python_reads(command, arguments, mode="legacy"):
     async def sample(count):
         times = []
         for _ in range(count):
@@ -33,7 +34,7 @@ async def python_reads(command, arguments):
         return times
 
     server = StdioServerParameters(command=command[0], args=command[1:], env=dict(os.environ))
-    async with Client(server, mode="legacy") as client:
+    async with Client(server, mode=mode) as client:
         yield sample
 
 
@@ -89,6 +90,9 @@ async def run(folder, quick):
     (files / "a.txt").write_text(CONTENT)
     server, arguments = [node(), node_package("server-filesystem"), str(files)], {"path": str(files / "a.txt")}
     await compare("Python client", python_reads, server, arguments, 3 if quick else 20)
+    # Left to choose, it speaks the newest revision to the proxy, though the server behind it has only the older one.
+    newest = functools.partial(python_reads, mode="auto")
+    await compare("Python client on 2026-07-28", newest, server, arguments, 3 if quick else 20)
     await compare("TypeScript client", typescript_reads, server, arguments, 3 if quick else 20)
     await crowd(server, files, 3 if quick else 20)
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from septum.console.cli import output
-from septum.console.cli.sources import BaseUrl, OpenApi, Tools, load
+from septum.console.cli.sources import EMPTY_CATALOG, BaseUrl, OpenApi, Tools, load
 from septum.engine.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ _COLUMNS: dict[str, Callable[[dict[str, Any]], object]] = {
 
 async def _forage(sources: Sources) -> Forage:
     if not sources.catalog.modules:
-        raise ConfigError("The catalog is empty. Give --tools FILE.py or --openapi FILE, or list them in septum.yaml.")
+        raise ConfigError(EMPTY_CATALOG)
     return await sources.catalog.lease(sources.grants).forage()
 
 
@@ -91,4 +91,4 @@ async def modules(tools: Tools = None, openapi: OpenApi = None, base_url: BaseUr
         for module in sources.catalog.modules
     ]
     columns = {key: itemgetter(key) for key in ("name", "id", "grant", "operations")}
-    output.listing(rows, {**columns, "skipped": lambda row: len(row["skipped"])}, empty="The catalog is empty.")
+    output.listing(rows, {**columns, "skipped": lambda row: len(row["skipped"])}, empty=EMPTY_CATALOG)

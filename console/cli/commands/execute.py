@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from septum.console.cli import access, output
-from septum.console.cli.sources import BaseUrl, OpenApi, Tools, load
+from septum.console.cli.sources import EMPTY_CATALOG, BaseUrl, OpenApi, Tools, load
 from septum.engine.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -44,6 +44,8 @@ async def execute(
         with calling_with(key), scoped(again=again), contextlib.redirect_stdout(sys.stderr):  # Tools may print.
             outcome = await (executor.execute(program, lease) if resume is None else executor.resume(resume, lease))
     _report(outcome)
+    if outcome.error and outcome.error.message.startswith("NameError") and not sources.catalog.modules:
+        output.note(EMPTY_CATALOG)
     if not outcome.ok:
         raise typer.Exit(1)
 

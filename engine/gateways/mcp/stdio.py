@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import mcp_types as types
 from mcp.server.connection import Connection
-from mcp.server.runner import ServerRunner, serve_one
+from mcp.server.runner import ServerRunner
 from mcp.shared.dispatcher import DispatchContext
 from mcp.shared.exceptions import MCPError
 from mcp.shared.inbound import InboundLadderRejection, classify_inbound_request
@@ -62,7 +62,8 @@ async def serve(
 
 async def _converse(gateway: Gateway, channel: Channel, capabilities: asyncio.Future[Json]) -> None:
     server, peer, is_ready = gateway.server, Peer(channel.write), asyncio.Event()
-    runner = ServerRunner(server, Connection.for_loop(peer), {})
+    runner = routed = ServerRunner(server, Connection.for_loop(peer), {})
+    last_route: object = None
 
     def learn(declared: object) -> None:
         """An upstream is greeted with what the client can do, so that it offers what it would without Septum."""
@@ -79,8 +80,11 @@ async def _converse(gateway: Gateway, channel: Channel, capabilities: asyncio.Fu
         route = classify_inbound_request({"method": method, "params": params})
         if isinstance(route, InboundLadderRejection):
             raise MCPError(route.code, route.message, route.data)
-        alone = Connection.from_envelope(route.protocol_version, route.client_info, route.client_capabilities)
-        return await serve_one(server, context, method, params, connection=alone, lifespan_state={})
+        nonlocal last_route, routed
+        if route != last_route:  # Such a connection holds only what the envelope says, so the same one serves again.
+            alone = Connection.from_envelope(route.protocol_version, route.client_info, route.client_capabilities)
+            last_route, routed = route, ServerRunner(server, alone, {})
+        return await routed.on_request(context, method, params)
 
     async def roots_changed(request: Request, _: object) -> None:
         await gateway.tell_upstreams(request.method)

@@ -91,3 +91,7 @@ def test_the_catalog_shows_and_grants_a_tool_by_its_configured_class(tools, tmp_
 
 def test_a_program_file_that_is_not_there_is_a_usage_error(tools):
     assert cli("execute", "--file", "none.py", *tools).status == 2
+
+
+def test_a_program_with_no_catalog_is_told_how_to_give_one(tools):
+    assert "Give --tools" in cli("execute", "--code", "await till.look('a')").err

@@ -139,3 +139,12 @@ async def test_unusual_calls_and_replies_meet_the_protocols_checks(shop):
             assert "The tool ran" in (await proxy.ask(**call("echo", reply=reply)))["error"]["message"]
         for params in ({}, {"name": 7}, {"name": "echo", "arguments": []}, {"name": "echo", "_meta": 7}):
             assert (await proxy.ask(**call("echo") | {"params": params}))["error"]["code"] == -32602
+        envelope = {"protocolVersion": "2026-07-28", "clientCapabilities": {}}
+        modern = {f"io.modelcontextprotocol/{name}": value for name, value in envelope.items()}
+        request = call("echo", reply=plain)
+        request["params"]["_meta"] = modern
+        result = (await proxy.ask(**request))["result"]
+        assert result.pop("_meta")["io.modelcontextprotocol/serverInfo"]["name"] == "septum"
+        assert result == plain | {"resultType": "complete"}
+        request["params"]["_meta"] = modern | {"io.modelcontextprotocol/clientCapabilities": 7}
+        assert (await proxy.ask(**request))["error"]["code"] == -32602
