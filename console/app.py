@@ -43,7 +43,6 @@ class ConsoleApp(App[None], Sturdy, inherit_bindings=False):
     ENABLE_COMMAND_PALETTE = False
     CSS = """
     #header, #footer { background: $surface; }
-    Deck { height: 1fr; }
     .pane {
         border: round $border-blurred; border-title-color: $text-muted; border-subtitle-color: $text-muted;
         &:focus, &:focus-within { border: round $accent 70%; border-title-color: $accent; }
@@ -111,8 +110,7 @@ class ConsoleApp(App[None], Sturdy, inherit_bindings=False):
         self.feed, self.theme, self.is_connected = Feed(self), self.context.settings.theme, True
         # A login dialog needs keys, and none are read until a view is up.
         locked = self.deck.is_locked(wanted := self.view_name)
-        with self.batch_update():
-            await self.context.attempt(self.show(HOME if locked else wanted))
+        await self.context.attempt(self.show(HOME if locked else wanted))
         if locked:
             self.run_worker(self.context.attempt(self.show(wanted)))
         self.feed.start()

@@ -6,8 +6,6 @@ import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
-from textual.screen import ModalScreen
-
 from septum.console.text import explained
 from septum.console.tones import Tone
 from septum.console.widgets.sheet import Sheet
@@ -21,6 +19,7 @@ if TYPE_CHECKING:
     from septum.console.app import ConsoleApp
     from septum.console.attention import Attention
     from septum.console.widgets.dialog import Field
+    from septum.console.widgets.question import Question
     from septum.engine.desk.desk import Desk
     from septum.engine.engine import Engine
     from septum.engine.supervisor.supervisor import Supervisor
@@ -166,10 +165,10 @@ class Context:
 
         return await self.ask(Picker(title, table, rows))
 
-    async def ask(self, dialog: ModalScreen[T | None]) -> T:
-        answer: asyncio.Future[T | None] = asyncio.get_running_loop().create_future()
-        await self.app.push_screen(dialog, lambda value: None if answer.done() else answer.set_result(value))
-        self.app.keyboard.dialog_opened()
-        if (value := await answer) is None:
+    async def ask(self, dialog: Question[T]) -> T:
+        opening = self.app.push_screen(dialog)
+        self.app.keyboard.dialog_opens(dialog)
+        await opening
+        if (value := await dialog.answer) is None:
             raise Cancelled
         return value

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from typing import TYPE_CHECKING
 
-from textual.widget import Widget
+from textual.containers import Container
 
 from septum.console.registry import tabs
 from septum.console.widgets.sturdy import Sturdy
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 HOME = "overview"
 
 
-class Deck(Widget, Sturdy):
+class Deck(Container, Sturdy):
     def __init__(self, app: ConsoleApp, first: str) -> None:
         super().__init__()
         self._shell = app

@@ -17,6 +17,7 @@ from septum.console.tones import Tone
 
 if TYPE_CHECKING:
     from septum.console.app import ConsoleApp
+    from septum.console.widgets.question import Question
 
 _HOLD_KEYS, _HOLD_KEYS_FOR_A_CHANGE = 1.0, 4.0
 """The longest that later keys wait for an action to finish or to bring up its dialog."""
@@ -28,11 +29,14 @@ class Keyboard:
         self.everywhere, self._global = Everywhere(app), actions_everywhere()
         self._running: dict[str, Action] = {}
         self._may_go_on = asyncio.Event()
-        self._had_dialog = False
+        self._had_dialog = self._action_has_asked = False
         self._deaf_until = 0.0
 
-    def dialog_opened(self) -> None:
-        self._had_dialog = True
+    def dialog_opens(self, dialog: Question[Any]) -> None:
+        # A second Enter must not close what follows a form and is shown only once, such as a recovery key.
+        if dialog.only_tells and self._action_has_asked:
+            self._drop_typed_ahead()
+        self._had_dialog = self._action_has_asked = True
         self._may_go_on.set()
 
     def key_for(self, action_id: str) -> str:
@@ -82,7 +86,7 @@ class Keyboard:
             self._app.context.say(f"{offer.action.label}: The last one has not finished yet.", Tone.WARN)
         elif inspect.iscoroutine(work := offer.action.run(offer.owner)):
             self._running[offer.action.id] = offer.action
-            self._had_dialog = self._app.has_dialog
+            self._had_dialog, self._action_has_asked = self._app.has_dialog, False
             self._app.run_worker(self._finish(offer.action, work))
             await self._hold_keys(offer.action)
 
@@ -96,11 +100,9 @@ class Keyboard:
                 self._drop_typed_ahead()
         if self._had_dialog and not app.has_dialog:
             self._had_dialog = False
-            await app._flush_next_callbacks()  # The dialog's answer would otherwise wait behind this key.
+            await app._flush_next_callbacks()  # The dialog's removal would otherwise wait behind this key.
             await self._hold_keys(*self._running.values())
-            # A second Enter must not close what is shown only once, such as a recovery key.
-            if getattr(app.screen, "only_tells", False):
-                self._drop_typed_ahead()
+        await app.screen._mounted_event.wait()
 
     def _drop_typed_ahead(self) -> None:
         self._deaf_until = Message().time

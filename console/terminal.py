@@ -12,6 +12,8 @@ _VARIABLES = {
     # How long, in milliseconds, an Esc is held back in case it begins an arrow key.
     "ESCDELAY": "30",
 }
+_TAKEN_FOR_SYMBOLS = {f"\x1b{key}" for key in "1234567890-="}
+"""Esc and a view's key, which Textual reads as what a Mac's Option key would type."""
 
 
 def tune() -> None:
@@ -36,6 +38,8 @@ def keep_escapes(is_mapped: Callable[[str], bool]) -> None:
     decode: Any = getattr(XTermParser._sequence_to_key_events, "__wrapped__", XTermParser._sequence_to_key_events)
 
     def keys_of(parser: XTermParser, sequence: str, alt: bool = False) -> Iterator[Key]:
+        if sequence in _TAKEN_FOR_SYMBOLS:
+            sequence, alt = sequence[1:], True
         keys: Iterable[Key] = list(decode(parser, sequence, alt))
         if alt and not any(key.key.startswith("alt+") and is_mapped(key.key) for key in keys):
             keys = [Key("escape", "\x1b"), *decode(parser, sequence)]

@@ -11,15 +11,14 @@ from rich.text import Text
 from textual import events
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
-from textual.screen import ModalScreen
 from textual.widget import Widget
 from textual.widgets import Input, Static
 
 from septum.console.text import explained, visible
 from septum.console.tones import Tone, toned
 from septum.console.widgets.detail import Detail
+from septum.console.widgets.question import Question
 from septum.console.widgets.sheet import Sheet
-from septum.console.widgets.sturdy import Sturdy
 from septum.stores.errors import Refused
 
 if TYPE_CHECKING:
@@ -74,10 +73,8 @@ class Button(Static, can_focus=True):
         self.press()
 
 
-class Dialog(ModalScreen[Answers | None], Sturdy, inherit_bindings=False):
-    AUTO_FOCUS = ""
+class Dialog(Question[Answers]):
     DEFAULT_CSS = """
-    Dialog { align: center middle; background: $background 70%; }
     Dialog > Vertical {
         width: 80; max-width: 100%; height: auto; max-height: 100%; padding: 1 1 0 1; background: $background;
         border: round $accent; border-title-style: bold; border-subtitle-color: $text-muted;

@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 from textual import events
 from textual.app import ComposeResult
-from textual.screen import ModalScreen
 
 from septum.console.widgets.paged_list import PagedList
-from septum.console.widgets.sturdy import Sturdy
+from septum.console.widgets.question import Question
 from septum.console.widgets.table import Table
 
 T = TypeVar("T")
 
+_TALLEST = 28
 
-class Picker(ModalScreen[T | None], Sturdy, Generic[T], inherit_bindings=False):
+
+class Picker(Question[T]):
     DEFAULT_CSS = """
-    Picker { align: center middle; background: $background 70%; }
-    Picker > PagedList { width: 96; max-width: 100%; height: 20; max-height: 90%; background: $background; }
+    Picker > PagedList { width: 96; max-width: 100%; max-height: 90%; background: $background; }
     """
 
     def __init__(self, title: str, table: Table[T], rows: Sequence[T]) -> None:
@@ -27,6 +27,7 @@ class Picker(ModalScreen[T | None], Sturdy, Generic[T], inherit_bindings=False):
         self._list = PagedList(table, title=title)
         self._list.listing.hold(rows)
         self._list.typing = True
+        self._list.styles.height = min(max(len(rows), 3) + 4, _TALLEST)
 
     def compose(self) -> ComposeResult:
         yield self._list

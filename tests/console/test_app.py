@@ -161,7 +161,9 @@ async def test_the_palette_pauses_every_run_and_the_key_resumes(engine, shop, ad
         with pytest.raises(Paused):
             await shop.refund("A-1", 1)
         await operator.press("P", "y")
-        await operator.no_longer_sees("Every run is paused")
+        await eventually(lambda: not operator.app.feed.attention.pauses)
+        await operator.sees("Nothing needs you")
+        assert "Every run is paused" not in operator.text
     assert await shop.refund("A-1", 1)
 
 
@@ -222,3 +224,16 @@ async def test_the_first_key_after_a_laptop_has_slept_finds_the_console_locked(e
         monkeypatch.setattr("septum.console.app.time", SimpleNamespace(time=lambda: time.time() + 3600))
         await operator.press("j")
         assert operator.app.context.session is None
+
+
+async def test_a_dialog_that_a_handler_waits_for_is_answered(engine):
+    async with console(engine) as operator:
+        context, answers = operator.app.context, []
+
+        async def handler():
+            answers.append(await context.attempt(context.confirm("Go on?", "", accept="Yes")))
+
+        operator.app.view.call_later(handler)
+        await operator.sees("Go on?")
+        await operator.press("y")
+        assert await eventually(lambda: answers) == [True]

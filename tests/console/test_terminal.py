@@ -82,6 +82,8 @@ async def test_a_key_hard_on_the_heels_of_escape_does_not_accept_the_dialog(term
     await terminal.sees("Reason   no")
     terminal.type("\x1b\r")
     await terminal.sees("esc Back")
+    terminal.type("\x1b3")
+    await terminal.sees("No write is in doubt")
     assert (await desk.approvals.get(request)).state == "pending"
 
 

@@ -1,0 +1,30 @@
+"""The base of every dialog."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import TypeVar
+
+from textual.await_complete import AwaitComplete
+from textual.screen import ModalScreen
+
+from septum.console.widgets.sturdy import Sturdy
+
+T = TypeVar("T")
+
+
+class Question(ModalScreen[T | None], Sturdy, inherit_bindings=False):
+    AUTO_FOCUS = ""
+    DEFAULT_CSS = "Question { align: center middle; background: $background 70%; }"
+
+    only_tells = False
+
+    def __init__(self) -> None:
+        super().__init__()
+        # Textual would hand the answer over through the asker's queue of messages, which may be waiting for it.
+        self.answer: asyncio.Future[T | None] = asyncio.get_running_loop().create_future()
+
+    def dismiss(self, result: T | None = None) -> AwaitComplete:
+        if not self.answer.done():
+            self.answer.set_result(result)
+        return super().dismiss(result)
