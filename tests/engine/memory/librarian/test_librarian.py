@@ -189,7 +189,7 @@ async def test_a_held_change_to_a_concept_that_has_moved_on_is_refused(chat, ser
 
 async def test_a_change_that_does_not_read_back_is_undone(chat, server, memory, monkeypatch):
     before = await texts(memory)
-    monkeypatch.setattr("septum.engine.memory.editing._encoded", lambda text, _: text[:-4].encode())
+    monkeypatch.setattr("septum.engine.memory.editing.encoded", lambda text, _: text[:-4].encode())
     server.script = [READ, call("append", path="billing.md", text="Since May."), "Done."]
     assert "did not read back" in (await chat.ask("Add")).problem
     assert await texts(memory) == before
