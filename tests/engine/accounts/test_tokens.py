@@ -11,7 +11,7 @@ from septum.engine.accounts.own_keys import OwnKeys
 from septum.engine.accounts.roster import Roster
 from septum.engine.accounts.second_factor import SecondFactor
 from septum.engine.accounts.session import CredentialKind, Grant, Role, Scope
-from septum.engine.accounts.terms import read_grants, read_lifetime
+from septum.engine.accounts.terms import read_grants
 from septum.engine.accounts.tokens import DAY, Tokens
 from septum.engine.errors import NotAllowed, NotFound, Refused
 from tests.support.accounts import PASSWORD, make_api_key, make_user
@@ -121,7 +121,7 @@ async def test_a_token_with_one_character_changed_is_refused(store, accounts, ad
 
 @given(st.text())
 def test_any_text_is_read_or_refused_cleanly(text):
-    for read in (read_token, read_lifetime, read_grants, lambda text: recovery_kek(text, "id")):
+    for read in (read_token, read_grants, lambda text: recovery_kek(text, "id")):
         try:
             assert read(text) is not None
         except Refused as refusal:
