@@ -190,7 +190,8 @@ class Gateway:
             capabilities["resources"]["subscribe"] = True
         execute = self._toolbox.own_name(self._executor.name) if principal.may_execute else None
         query = name if (name := self._toolbox.own_name("memory_query")) in offers else None
-        text = own_tools.instructions(execute, namespaces, query, [upstream.instructions for upstream in upstreams])
+        of_others = [principal.instructions, *(upstream.instructions for upstream in upstreams)]
+        text = own_tools.instructions(execute, namespaces, query, of_others)
         return result | {"capabilities": capabilities, "instructions": text}
 
     async def _list_tools(self, exchange: Exchange, _: Json) -> Json:

@@ -27,10 +27,10 @@ _RULES = (
 _MEMORY = "You have a lasting memory: search it with {query} before you answer, and save what is worth keeping."
 
 
-def instructions(execute: str | None, namespaces: str, memory_query: str | None, of_upstreams: list[str]) -> str:
+def instructions(execute: str | None, namespaces: str, memory_query: str | None, of_others: list[str]) -> str:
     parts = [_RULES]
     if memory_query:
         parts.append(_MEMORY.format(query=memory_query))
     if execute and namespaces:
         parts.append(f"{execute} runs a Python program that can call these namespaces:\n{namespaces}")
-    return "\n\n".join([*parts, *filter(None, of_upstreams)])
+    return "\n\n".join([*parts, *filter(None, of_others)])

@@ -25,6 +25,8 @@ class Principal:
     application: str | None = None
     session: Session | None = None
     """Set for the holder of an API key, who also gets their memory."""
+    instructions: str = field(default="", kw_only=True)
+    """The host's own words for this caller's model, which follow Septum's."""
     _anew: Callable[[], Awaitable[Principal | None]] | None = field(default=None, compare=False, repr=False)
 
     def authenticated_by(self, anew: Callable[[], Awaitable[Principal | None]]) -> Principal:

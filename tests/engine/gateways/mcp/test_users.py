@@ -160,7 +160,7 @@ async def test_deleting_from_memory_waits_for_its_owner_and_goes_on_by_handle(ga
 async def test_a_host_mounts_the_app_with_its_own_users_and_modules(engine):
     async def authenticate(request):
         name = request.headers.get("authorization", "").removeprefix("Bearer ")
-        return Principal(name, {"desk": "read"}) if name else None
+        return Principal(name, {"desk": "read"}, instructions="Be brief.") if name else None
 
     async def load(principal):
         @engine.tool(effect="read", name=f"whoami_{principal.name}")
@@ -172,6 +172,7 @@ async def test_a_host_mounts_the_app_with_its_own_users_and_modules(engine):
     app = create_app(engine, authenticate=authenticate, load=load)
     async with hosted(Starlette(routes=[Mount("/agents", app)])) as url, app, connect(f"{url}/agents", "pat") as client:
         assert text(await client.call_tool("execute", {"code": "await desk.whoami_pat()"})) == '"pat"'
+        assert client.instructions.endswith("Be brief.")
 
 
 async def test_a_listening_stream_ends_when_its_key_is_revoked_and_hears_nothing_more(gateway, engine, admin):
