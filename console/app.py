@@ -195,7 +195,7 @@ class ConsoleApp(App[None], Sturdy, inherit_bindings=False):
         self.feed.sample_rate()
         if self.view is not None and self.is_running and not self.feed.outage:
             self.view.tick()
-        self.chrome.draw_news()
+        self.chrome.draw()
 
     def _handle_exception(self, error: Exception) -> None:
         if not (self.is_connected and self.faults.contain(error)):

@@ -38,6 +38,7 @@ class Deck(Container, Sturdy):
         await self._shell.feed.refresh()
         if key is not None:
             await view.reveal(key)
+            self._shell.chrome.draw()
 
     async def turn(self, step: int) -> None:
         """To the nearest view that asks for no login."""

@@ -25,7 +25,7 @@ class Everywhere:
 
         app = self.app
         offers = [offer for offer in app.keyboard.offers() if not offer.action.id.startswith(("move.", "app.palette"))]
-        offers.sort(key=lambda offer: offer.owner is not app.view)
+        offers.sort(key=lambda offer: offer.owner is not app.view or offer.action.id.startswith("detail."))
         await app.keyboard.perform(await app.context.choose("Actions", PALETTE, offers))
 
     @action("app.help", "? f1", "Help")

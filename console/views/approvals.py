@@ -201,7 +201,7 @@ class Approvals(Browser):
             Field("for", "For", "1h"),
             Field("reason", "Reason", required=False),
         ]
-        body = "A call with exactly these values runs without asking."
+        body = "A call with exactly these values runs without asking. Its other arguments may have any value."
         await self.context.form("New standing grant", fields, body=body, accept="Grant", submit=issue)
         self.context.say("Granted.")
 

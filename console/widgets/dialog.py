@@ -111,6 +111,7 @@ class Dialog(Question[Answers]):
         super().__init__()
         self._heading, self._body, self._danger, self._submit = title, body, danger, submit
         self._fields = {field: Choice(field) if field.choices else _input(field) for field in fields}
+        self._inputs = [entry for entry in self._fields.values() if isinstance(entry, Input)]
         self._detail = Detail(classes="")
         self._detail.can_focus = False
         self._problem = Static(markup=False, classes="problem")
@@ -143,8 +144,8 @@ class Dialog(Question[Answers]):
     def on_mount(self) -> None:
         self._detail.sheet = self._body or Sheet()
         self._fit()
-        # A form starts where there is something to type. A question, and a target to type, start on Cancel.
-        asked = [entry for field, entry in self._fields.items() if field.must_be is None]
+        # A form starts where there is something to type. A question, a choice and a target start on Cancel.
+        asked = [entry for field, entry in self._fields.items() if field.must_be is None and not field.choices]
         unfilled = [entry for entry in asked if not entry.value]
         self.set_focus((*unfilled, *asked, self._buttons[0])[0])
 
@@ -161,12 +162,13 @@ class Dialog(Question[Answers]):
     def _hint(self) -> str:
         if self.only_tells:
             return "esc close"
-        return "tab next · esc cancel" if self._fields else "y yes · esc cancel"
+        return "tab next · esc cancel" if self._inputs else "←→ choose · " * bool(self._fields) + "y yes · esc cancel"
 
     def take_key(self, key: events.Key) -> bool:
         """Keys are handled here and at once, so that what is typed fast lands in the field that it was meant for."""
         name, focused = key.key, self.focused
         typing = isinstance(focused, Input)
+        choice = focused if self._inputs or isinstance(focused, Choice) else next(iter(self._fields.values()), None)
         if self.submitting:
             return True
         if name in ("escape", "ctrl+c"):
@@ -183,8 +185,8 @@ class Dialog(Question[Answers]):
             self._step(1 if name == "down" else -1)
         elif name in ("up", "down") or (name in ("j", "k") and not self._fields):
             self._detail.move(1 if name in ("down", "j") else -1)
-        elif isinstance(focused, Choice) and name in ("left", "right", "space"):
-            focused.turn(-1 if name == "left" else 1)
+        elif isinstance(choice, Choice) and name in ("left", "right", "space"):
+            choice.turn(-1 if name == "left" else 1)
         elif name in ("left", "right") and not typing:
             self.set_focus(self._buttons[0 if name == "left" else -1])
         elif isinstance(focused, Input) and name == "backspace":
@@ -196,14 +198,13 @@ class Dialog(Question[Answers]):
         return True
 
     def _type(self, character: str) -> None:
-        inputs = [entry for entry in self._fields.values() if isinstance(entry, Input)]
-        if isinstance(self.focused, Button) and inputs:
-            self.set_focus(inputs[0])
+        if isinstance(self.focused, Button) and self._inputs:
+            self.set_focus(self._inputs[0])
         if isinstance(self.focused, Input):
             self.focused.replace(character, *self.focused.selection)
-        elif character == "y" and not self.only_tells and not self._fields:
+        elif character == "y" and not self.only_tells and not self._inputs:
             self._accept()
-        elif character in "nq?" and not self._fields:
+        elif character in "nq?" and not self._inputs:
             self._cancel()
 
     def _step(self, step: int) -> None:

@@ -60,6 +60,7 @@ class PagedList(Movable, Painted, Generic[T], can_focus=True):
         self._window = self.listing.window
         self._lines: list[Line] = []
         self._has_headings = any(column.title for column in table.columns)
+        self._timed = [column.cell for column in table.columns if column.timed]
         self._grid = RowLayout(table)
         self._announced: T | None = None
         self._times: object = None
@@ -83,7 +84,9 @@ class PagedList(Movable, Painted, Generic[T], can_focus=True):
             await self.listing.load(contents)
         else:
             self.listing.hold(contents)
-        self.redraw()
+        if not self._timed:
+            self._grid.forget_cells()
+        self._draw()
 
     async def select(self, key: str) -> bool:
         found = await self.listing.select(key)
@@ -101,10 +104,9 @@ class PagedList(Movable, Painted, Generic[T], can_focus=True):
 
     def tick(self) -> None:
         """An idle console spends most of its time here, so it draws only if the passing second has changed a cell."""
-        timed = [column.cell for column in self.table.columns if column.timed]
-        times = [cell(row) for row in self._window.in_view for cell in timed]
+        times = [cell(row) for row in self._window.in_view for cell in self._timed]
         shown = [(time, getattr(time, "style", None)) for time in times]
-        if not timed or shown != self._times:
+        if not self._timed or shown != self._times:
             self._times = shown
             self.redraw()
 

@@ -34,7 +34,7 @@ class Column(Generic[T]):
     needs: int = 0
     """The least width of list in which it is shown."""
     timed: bool = False
-    """Its cells change as time passes. Where a table has such a column, the others are taken not to."""
+    """Its cells change as time passes. Where a table has such a column, the others depend on the row alone."""
 
     def text(self, row: T) -> Text:
         value = self.cell(row)
@@ -66,7 +66,7 @@ class RowLayout(Generic[T]):
 
     def __init__(self, table: Table[T]) -> None:
         self._table = table
-        self._cells: dict[str, list[Text]] = {}
+        self._cells: dict[str, tuple[T, list[Text]]] = {}
         self._drawn: dict[str, tuple[object, Line]] = {}
         self._wanted: dict[int, int] = {}
         self._width = 0
@@ -81,15 +81,16 @@ class RowLayout(Generic[T]):
         columns, known = list(shown.values()), self._cells if width == self._width else {}
         self._cells, self._width = {}, width
         for row in rows:
-            if (cells := known.get(key := self._table.key(row))) is None:
+            was, cells = known.get(key := self._table.key(row), (None, []))
+            if was is not row:
                 cells = [column.text(row) for column in columns]
                 # Columns only grow, so that they do not jitter as rows come and go.
                 for index, cell in zip(shown, cells, strict=True):
                     self._wanted[index] = max(self._wanted.get(index, 0), cell.cell_len)
-            self._cells[key] = cells
+            self._cells[key] = row, cells
         widths = _share_width(columns, [self._wanted[index] for index in shown], room)
         earlier, self._drawn = self._drawn, {}
-        for key, cells in self._cells.items():
+        for key, (_, cells) in self._cells.items():
             look = (widths, cells, [cell.style for cell in cells])
             kept = earlier.get(key)
             self._drawn[key] = kept if kept and kept[0] == look else (look, _line(columns, cells, widths, console))

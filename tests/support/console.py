@@ -64,7 +64,14 @@ class Operator:
         await self._until(lambda screen: all(text in screen for text in texts), f"never showed {texts}")
 
     async def no_longer_sees(self, text):
-        await self._until(lambda screen: text not in screen, f"still shows {text!r}")
+        await self._until(lambda screen: text not in screen and not self._is_deciding, f"still shows {text!r}")
+
+    @property
+    def _is_deciding(self):
+        """A dialog hides the view, so a text can be gone before the decision that is to take it away has been made."""
+        if self.app.has_dialog:
+            return getattr(self.app.screen, "submitting", None) is not None
+        return any(action.dangerous for action in self.app.keyboard._running.values())
 
     async def click(self, text, times=1):
         await self.sees(text)

@@ -5,7 +5,7 @@ import pyotp
 import pytest
 
 from septum.engine.accounts.accounts import Accounts
-from septum.engine.accounts.errors import TotpRequired
+from septum.engine.accounts.errors import LoginFailed, TotpRequired
 from septum.engine.accounts.session import Role
 from septum.engine.engine import Engine
 from septum.engine.memory.library.shelves import Shelves
@@ -36,7 +36,7 @@ async def test_an_admin_adds_promotes_disables_and_removes_a_user(store):
         await operator.sees("Added bob", "provisional")
         await operator.press("j", "r")
         await operator.sees("Role of bob")
-        await operator.press("left", "enter")
+        await operator.press("left", "y")
         await operator.sees("bob now has the admin role")
         assert (await Accounts(store).login("bob", PASSWORD)).role is Role.ADMIN
         await operator.press("d")
@@ -67,7 +67,8 @@ async def test_a_key_is_shown_once_and_stops_when_revoked(store):
         await operator.sees("Revoke [/x]bot?")
         await operator.press("y")
         await operator.sees("No API keys")
-    assert not await Accounts(store).is_valid(agent)
+    with pytest.raises(LoginFailed):
+        await Accounts(store).refresh(agent)
 
 
 async def test_a_viewer_manages_only_their_own_password_and_second_factor(store):

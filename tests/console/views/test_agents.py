@@ -92,7 +92,7 @@ async def test_a_run_that_no_supervisor_started_shows_its_stop_budget_and_checkl
     assert cli("agents", "show", "nightly", "--json").json["budget"] == [{"name": "steps", "used": 2, "ceiling": 2}]
     async with console(engine, view="agents", session=admin) as operator:
         await operator.sees("■ held", "nightly", "━━━━━━━━━━", "✓ done report", "open tidy", "‖ paused", "by-hand")
-        await operator.press("u", "enter")
+        await operator.press("u", "y")
         await operator.no_longer_sees("■ held")
     with run("nightly"):
         assert await look(7) == 7
@@ -105,7 +105,7 @@ async def test_ending_a_held_run_stops_its_agent_for_good(engine, supervisor, ad
     await overspend("nightly")
     async with console(engine, view="agents", session=admin) as operator:
         await operator.sees("■ held")
-        await operator.press("u", "left", "enter")
+        await operator.press("u", "left", "y")
         await operator.sees("Chose to end the run")
         await supervisor.wait(agent.id)
 
