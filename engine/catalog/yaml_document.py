@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
-from ruamel.yaml import YAML, events
+from ruamel.yaml import YAML, YAMLError, events
 
 from septum.engine.ledger.values import TooDeep, TooLarge
 
@@ -19,10 +20,18 @@ def read_yaml(text: str, most_aliased: int, deepest: int) -> Any:
 
     Built from the parser's events: the library's own loader expands merges before anything can count them.
     """
+    try:
+        return _built(YAML(typ="base").parse(text), most_aliased, deepest)
+    except (YAMLError, UnicodeError):
+        # The parser in C is ten times as fast, and refuses some good YAML, such as a URL inside braces.
+        return _built(YAML(typ="base", pure=True).parse(text), most_aliased, deepest)
+
+
+def _built(parsed: Iterable[Any], most_aliased: int, deepest: int) -> Any:
     anchors: dict[str, tuple[Any, int]] = {}
     open_nodes: list[tuple[list[Any], events.Event | None, int]] = [([], None, 0)]
     size = aliased = 0
-    for event in YAML(typ="base").parse(text):
+    for event in parsed:
         anchor, before = getattr(event, "anchor", None), size
         if isinstance(event, events.CollectionStartEvent):
             open_nodes.append(([], event, size))

@@ -16,6 +16,8 @@ from septum.engine.catalog.yaml_document import read_yaml
             "[&a {x: 1, y: 1}, &b {y: 2, z: 2}, {<<: [*a, *b], x: 3}]",
             [{"x": 1, "y": 1}, {"y": 2, "z": 2}, {"x": 3, "y": 1, "z": 2}],
         ),
+        ("{url: http://a.example:1/b?c}", {"url": "http://a.example:1/b?c"}),
+        ("a: |\n  \tindented\n", {"a": "\tindented\n"}),
         ("---\na: 1\na: 2\nb:\n---\n", {"a": 2, "b": None}),
     ],
 )
