@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from septum.console.app import ConsoleApp
 
 _BRAND = " ◖◗ septum "
+_EMBLEM = len(" ◖◗")
 _FIRST_ROW = 5
 _LOGIN_MARK = len("read-only ")
 _MESSAGE_SECONDS = 6
@@ -105,11 +106,12 @@ class Chrome:
     def _header(self, width: int) -> list[Text]:
         brand, who = Text(_BRAND, style=f"bold {Tone.ACCENT}"), self._who()
         labels = [self._tab(tab) for tab in tabs().values()]
-        if (whole := Text.assemble(brand, *labels)).cell_len + who.cell_len <= width:
-            return [spread(whole, who, width)]
+        for lead in (brand, brand[:_EMBLEM]):
+            if (whole := Text.assemble(lead, *labels)).cell_len + who.cell_len <= width:
+                return [spread(whole, who, width)]
         first, second = Text.assemble(*labels[:_FIRST_ROW]), Text.assemble(*labels[_FIRST_ROW:])
         if brand.cell_len + first.cell_len > width:
-            brand = Text(_BRAND[:3], style=brand.style)
+            brand = brand[:_EMBLEM]
         # The login mark is never given up: the indent goes first, then the end of a long name, then the last tabs.
         spare = width - second.cell_len - who.cell_len
         second = Text.assemble(" " * (brand.cell_len if spare >= brand.cell_len else 0), second)

@@ -33,6 +33,7 @@ def at_the_console(stage, size, **options):
 
 async def picture(operator, zoom=0.8):
     await asyncio.sleep(1.2)  # Past the next tick, so that what is drawn each second is current.
+    operator.app.screen.refresh()  # Reading its text has left a dialog without the view behind it.
     await operator.pilot.pause()
     image = Image.open(io.BytesIO(png(operator.app, title="septum demo", zoom=zoom)))
     return image.quantize(128, method=Image.Quantize.FASTOCTREE, dither=Image.Dither.NONE)
