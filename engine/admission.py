@@ -50,7 +50,8 @@ class Admission:
                 try:
                     return await self._try()
                 except Conflict:
-                    return await retrying(self._try_afresh)
+                    pass
+                return await retrying(self._try_afresh)
             except StoreError:
                 raise
             except Waiting as waiting:

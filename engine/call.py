@@ -7,7 +7,7 @@ import json
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from septum.engine.errors import InvalidArguments
+from septum.engine.errors import ConfigError, InvalidArguments
 from septum.engine.ledger import forms, values
 from septum.engine.ledger.claim import Origin
 from septum.engine.ledger.veil import hide, keyed
@@ -97,6 +97,8 @@ class Call:
     def stored_fields(self) -> dict[str, Any]:
         """The fields of `StoredCall`, but for the id."""
         scope, veil = self.scope, self.operation.veil
+        if not (isinstance(self.application, str) and isinstance(self.tenant, str)):
+            raise ConfigError(f"{self.tool} was not run: its application and its tenant must be text.")
         return {
             "tool": self.operation.name,
             "application": self.application,

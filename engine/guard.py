@@ -100,11 +100,7 @@ class Guards:
         guards = [*(kind() for kind in needed), *guards, Echoes(), Deadline()]
         hooks = [name for name, value in vars(Guard).items() if callable(value)]
         self._having = {
-            hook: [
-                (guard, getattr(guard, hook))
-                for guard in guards
-                if getattr(type(guard), hook) is not getattr(Guard, hook)
-            ]
+            hook: [guard for guard in guards if getattr(type(guard), hook) is not getattr(Guard, hook)]
             for hook in hooks
         }
         self.hooks = frozenset(hook for hook in hooks if self._having[hook])
@@ -115,9 +111,9 @@ class Guards:
 
     def records(self, call: Call, store: Store) -> list[Ref]:
         refs: list[Ref] = []
-        for guard, records in self._having["records"]:
+        for guard in self._having["records"]:
             try:
-                refs += records(call, store)
+                refs += guard.records(call, store)
             except Refused:
                 raise
             except Exception as error:
@@ -126,9 +122,9 @@ class Guards:
 
     async def each(self, hook: str, call: Call, *more: Any) -> list[Any]:
         answers = []
-        for guard, method in self._having[hook]:
+        for guard in self._having[hook]:
             try:
-                answers.append(await method(call, *more))
+                answers.append(await getattr(guard, hook)(call, *more))
             except Refused:
                 raise
             except Exception as error:
@@ -138,23 +134,23 @@ class Guards:
     async def settled(
         self, call: Call, value: Any, error: BaseException | None, transaction: LedgerTransaction
     ) -> None:
-        for guard, settled in self._having["settled"]:
+        for guard in self._having["settled"]:
             try:
-                await settled(call, value, error, transaction)
+                await guard.settled(call, value, error, transaction)
             except StoreError as failure:
                 log.warning("Guard %s could not note the end of %s: %s", guard.name, call.tool, failure)
             except Exception:
                 log.exception("Guard %s failed after %s had run", guard.name, call.tool)
 
     def around(self, call: Call, body: Body) -> Body:
-        for _, around in reversed(self._having["around"]):
-            body = functools.partial(around, call, body=body)
+        for guard in reversed(self._having["around"]):
+            body = functools.partial(guard.around, call, body=body)
         return body
 
     async def deliver(self, call: Call, value: Any) -> Any:
-        for guard, deliver in self._having["deliver"]:
+        for guard in self._having["deliver"]:
             try:
-                value = await deliver(call, value)
+                value = await guard.deliver(call, value)
             except Refused:
                 raise
             except Exception as error:

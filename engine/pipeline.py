@@ -108,7 +108,7 @@ class Pipeline:
         try:
             await self.record(call, attempt, ending, value, error)
         except BaseException as failure:
-            self.keeper.keep_trying(lambda: self.record(call, attempt, ending, value, error))
+            self.keeper.keep_trying(lambda: self.record(call, attempt, ending, value, error), attempt)
             if not isinstance(failure, StoreError):
                 raise
             log.warning(

@@ -36,7 +36,7 @@ class Keeper:
         self._awake = False
         self._leases: dict[object, tuple[Chore, float, float]] = {}
         self._notes: list[Note] = []
-        self._unfinished: list[Chore] = []
+        self._unfinished: list[tuple[Chore, object]] = []
         self._anchor_file = anchors.AnchorFile(ledger.store)
         self._anchored_at = -_ANCHOR_EVERY
         self._tidying = asyncio.Lock()
@@ -59,9 +59,10 @@ class Keeper:
             self._notes.append(note)
         self.wake()
 
-    def keep_trying(self, chore: Chore) -> None:
+    def keep_trying(self, chore: Chore, holder: object = None) -> None:
+        """Until the store takes it. If it can never be done, that holder's lease is left to lapse."""
         with self._guard:
-            self._unfinished.append(chore)
+            self._unfinished.append((chore, holder))
         self.wake()
 
     def wake(self) -> None:
@@ -113,11 +114,14 @@ class Keeper:
         async with self._tidying:
             with self._guard:
                 chores, self._unfinished = self._unfinished, []
-            for chore in chores:
+            for chore, holder in chores:
                 try:
                     await chore()
                 except Refused:
-                    self.keep_trying(chore)
+                    self.keep_trying(chore, holder)
+                except Exception:
+                    self.release(holder)
+                    log.exception("septum: an outcome cannot be recorded, so its write will show as ambiguous.")
             with contextlib.suppress(Refused):
                 await self._flush()
             if anchor and self._has_unanchored_heads():

@@ -13,7 +13,7 @@ from septum.engine.ledger.receipts import Journal, Note
 from septum.stores import bridge
 from septum.stores.bridge import Reply
 from septum.stores.contract import Change, Ref, is_light
-from septum.stores.errors import Conflict, StoreUnavailable
+from septum.stores.errors import Conflict, StoreError, StoreUnavailable
 from septum.stores.turns import Turns
 
 _LARGEST_GROUP = 32
@@ -65,8 +65,11 @@ class SharedCommits:
 
     def _tell_group(self, task: asyncio.Task[None]) -> None:
         replies = [share.committed for share in self._groups.pop(task)]
-        error = StoreUnavailable("A commit was cancelled on its way.") if task.cancelled() else task.exception()
-        if error is None or isinstance(error, Conflict):
-            bridge.deliver([reply.set(error is None) for reply in replies])
-        else:
+        error = None if task.cancelled() else task.exception()
+        if task.cancelled() or not isinstance(error, Exception | None):
+            error = StoreUnavailable("A commit was interrupted, and may have been made.")
+        if isinstance(error, StoreError) and not isinstance(error, Conflict):
             bridge.deliver([reply.fail(error) for reply in replies])
+        else:
+            # A conflict, or a value that cannot be written, is the fault of one of them, and stopped the commit.
+            bridge.deliver([reply.set(error is None) for reply in replies])

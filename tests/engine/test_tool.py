@@ -231,3 +231,10 @@ async def test_an_uncaught_refusal_shows_the_callers_line_and_the_command_and_no
     assert "approvals approve" not in str(refusal)
     assert "admission.py" not in shown
     assert "lambda: drop()" in "".join(traceback.format_exception(pytest.raises(septum.ApprovalPending, outer).value))
+
+
+def test_a_tenant_that_is_not_text_stops_the_write():
+    ran = []
+    with septum.Engine(tenant=("acme", "eu")) as engine, pytest.raises(septum.Refused, match="must be text"):
+        engine.tool(lambda: ran.append(1), name="pay")()
+    assert ran == []

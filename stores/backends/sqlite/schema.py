@@ -82,12 +82,17 @@ def connect_for_writing(path: Path, timeout: float) -> sqlite3.Connection:
         patiently(lambda: connection.execute("PRAGMA synchronous = FULL"), timeout)
         connection.execute("PRAGMA fullfsync = ON")  # On macOS, fsync alone leaves the data in the drive's cache.
         connection.execute("PRAGMA temp_store = MEMORY")
-        connection.execute("PRAGMA wal_autocheckpoint = 4000")
+        allow_checkpoints(connection, True)
         connection.execute("PRAGMA journal_size_limit = 67108864")
     except sqlite3.Error:
         connection.close()
         raise
     return connection
+
+
+def allow_checkpoints(connection: sqlite3.Connection, allowed: bool) -> None:
+    """Whether a commit that finds the log long goes on to copy it into the database."""
+    connection.execute(f"PRAGMA wal_autocheckpoint = {4000 if allowed else 0}").fetchall()
 
 
 def create_file(path: Path) -> None:

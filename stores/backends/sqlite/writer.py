@@ -11,18 +11,20 @@ from septum.stores.backends.sqlite import queries, schema
 from septum.stores.backends.sqlite.connections import Connect, Lane
 from septum.stores.bridge import Reply
 from septum.stores.contract import Change, is_light
+from septum.stores.errors import StoreUnavailable
 from septum.stores.turns import Turns
 
 Batch = Sequence[Change]
 
 _QUICK_SECONDS = 0.002
+_COMMITS_BETWEEN_CHECKPOINTS = 256
 
 
 class Writer(Lane[Batch]):
     """A lone, small commit is made on the caller's event loop if the lock is free and such commits have been quick.
 
-    Going to the connection's thread and back would take as long as the commit. A slow disk, another process's lock
-    and company all send it there, so the loop is never kept waiting for any of them.
+    Going to the connection's thread and back would take as long as the commit. A slow disk, another process's lock,
+    a checkpoint and company all send it there. The price is that the first sync to stall holds up the loop.
     """
 
     def __init__(
@@ -31,6 +33,8 @@ class Writer(Lane[Batch]):
         super().__init__(connect, self._apply, explain)
         self._namespace, self._timeout = namespace, timeout
         self._usual_seconds = _QUICK_SECONDS
+        self._made_on_loop = 0
+        self._without_checkpoints: sqlite3.Connection | None = None
         self._turns: Turns[tuple[Batch, Reply[bool]]] = Turns(self._end_of_turn)
 
     def commit(self, batch: Batch) -> Awaitable[bool]:
@@ -43,18 +47,37 @@ class Writer(Lane[Batch]):
 
     def _end_of_turn(self, group: list[tuple[Batch, Reply[bool]]]) -> None:
         batch, reply = group[0]
-        if len(group) == 1 and self._usual_seconds < _QUICK_SECONDS and self.is_idle and is_light(batch):
+        is_quick = self._usual_seconds < _QUICK_SECONDS and self._made_on_loop < _COMMITS_BETWEEN_CHECKPOINTS
+        if len(group) == 1 and is_quick and self.is_idle and is_light(batch):
             try:
-                if applied := self.use_if_free(self._apply, (batch,), False):
+                if applied := self.use_if_free(self._apply_at_once, (batch,)):
                     return bridge.deliver([reply.set(applied[0])])
             except Exception as error:
                 if not (isinstance(error, sqlite3.Error) and schema.is_busy(error)):
                     return bridge.deliver([reply.fail(self._explain(error))])
+            except BaseException:
+                bridge.deliver([reply.fail(StoreUnavailable("A commit was interrupted, and may have been made."))])
+                raise
         return self.hand_over(group)
 
-    def _apply(self, connection: sqlite3.Connection, batches: Sequence[Batch], may_wait: bool = True) -> list[bool]:
+    def _apply_at_once(self, connection: sqlite3.Connection, batches: Sequence[Batch]) -> list[bool]:
+        if self._without_checkpoints is not connection:
+            self._without_checkpoints = connection
+            schema.allow_checkpoints(connection, False)
+        self._made_on_loop += 1
+        return self._timed(connection, batches, 0)
+
+    def _apply(self, connection: sqlite3.Connection, batches: Sequence[Batch]) -> list[bool]:
+        if self._without_checkpoints is not None:
+            schema.allow_checkpoints(connection, True)
+            self._without_checkpoints, self._made_on_loop = None, 0
+        return self._timed(connection, batches, self._timeout)
+
+    def _timed(self, connection: sqlite3.Connection, batches: Sequence[Batch], timeout: float) -> list[bool]:
         started = time.monotonic()
-        applied = schema.write(connection, self._timeout * may_wait, queries.apply, self._namespace, batches)
+        applied = schema.write(connection, timeout, queries.apply, self._namespace, batches)
         if len(batches) == 1 and applied[0]:
-            self._usual_seconds += (time.monotonic() - started - self._usual_seconds) / 8
+            # One long checkpoint says little of the disk, and must not count against it for long.
+            seconds = min(time.monotonic() - started, 10 * _QUICK_SECONDS)
+            self._usual_seconds += (seconds - self._usual_seconds) / 8
         return applied

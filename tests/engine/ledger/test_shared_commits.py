@@ -71,3 +71,25 @@ async def test_when_a_groups_reply_is_lost_none_of_it_runs_and_all_may_try_again
     await eventually(all_are_released)
     with septum.run("later"):
         assert [await pay(n) for n in range(5)] == paid == [*range(5)]
+
+
+async def test_a_transaction_that_cannot_be_written_fails_alone(engine, desk):
+    commits = (await engine.open()).ledger.commits
+    tries = [commits.commit([], [Note(0, "made", detail=object() if n == 3 else "")]) for n in range(6)]
+    outcomes = await asyncio.gather(*tries, return_exceptions=True)
+    assert [type(outcome) for outcome in outcomes if outcome is not None] == [TypeError]
+    report = await desk.audit.verify()
+    assert (report.ok, report.receipts) == (True, 5)
+
+
+async def test_a_chore_that_crashes_does_not_lose_those_behind_it(engine):
+    keeper, done = (await engine.open()).keeper, []
+
+    async def chore(number):
+        done.append(1 / number)
+
+    keeper.hold("attempt", lambda: chore(2), 600)
+    keeper.keep_trying(lambda: chore(0), "attempt")
+    keeper.keep_trying(lambda: chore(1))
+    await keeper.finish()
+    assert (done, keeper.is_busy) == ([1], False)

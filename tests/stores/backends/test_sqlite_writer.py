@@ -1,6 +1,7 @@
 """Which thread makes a commit. An event loop may make a quick one itself, and must never wait for anything."""
 
 import asyncio
+import math
 import sqlite3
 import threading
 from contextlib import closing
@@ -9,10 +10,12 @@ from types import SimpleNamespace
 
 import pytest
 
+from septum.stores import bridge
 from septum.stores.backends.sqlite import queries, writer
+from septum.stores.backends.sqlite.backend import SqliteBackend
 from septum.stores.contract import ABSENT, Put, Ref
-from septum.stores.errors import Conflict
-from tests.support.waiting import eventually
+from septum.stores.errors import Conflict, StoreUnavailable
+from tests.support.waiting import PATIENCE, eventually
 
 
 @pytest.fixture
@@ -67,3 +70,30 @@ async def test_a_conflict_on_the_loop_reaches_its_caller(disk):
     with pytest.raises(Conflict):
         await disk.backend.commit([Put(Ref("thing", "0"), ABSENT, b"")])
     assert disk.on_loop == [False, True]
+
+
+async def test_the_loop_leaves_checkpoints_to_the_thread(disk, monkeypatch):
+    monkeypatch.setattr(writer, "_COMMITS_BETWEEN_CHECKPOINTS", 2)
+    thresholds = []
+    for _ in range(4):
+        await disk.write()
+        thresholds += disk.backend._writer.use(lambda it: it.execute("PRAGMA wal_autocheckpoint").fetchone())
+    assert disk.on_loop[1:] == [True, True, False, True]
+    assert [threshold > 0 for threshold in thresholds] == [False, False, True, False]
+
+
+def test_a_commit_that_ctrl_c_interrupts_on_the_loop_still_answers_its_caller(tmp_path, monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    backend = bridge.run_sync(SqliteBackend.open(tmp_path / "store.db", "main", timeout=math.inf))
+    with closing(asyncio.new_event_loop()) as loop:
+        loop.run_until_complete(backend.commit([Put(Ref("thing", "a"), ABSENT, b"")]))
+        backend._writer._usual_seconds = 0.0
+        monkeypatch.setattr(queries, "apply", interrupted)
+        committing = loop.create_task(backend.commit([Put(Ref("thing", "b"), ABSENT, b"")]))
+        with pytest.raises(KeyboardInterrupt):
+            loop.run_until_complete(committing)
+        with pytest.raises(StoreUnavailable, match="interrupted"):
+            loop.run_until_complete(asyncio.wait_for(committing, PATIENCE))
+    bridge.run_sync(backend.close())
