@@ -9,7 +9,7 @@ import re
 import sys
 from typing import TYPE_CHECKING
 
-from septum.console import terminal
+from septum.console import ending, terminal
 from septum.console.signals import on_ending_signal
 from septum.engine.config.finding import config_path
 from septum.engine.errors import ConfigError
@@ -65,7 +65,9 @@ async def _supervised_console(read_only: bool) -> int:
         async with contextlib.AsyncExitStack() as opened:
             showing = asyncio.create_task(_show(connect))
             await asyncio.wait([showing])
-    return 128 + signals[0] if signals else showing.result()
+    status = 128 + signals[0] if signals else showing.result()
+    ending.leave_soon(status)
+    return status
 
 
 async def _show(connect: Connect, view: str = "overview", extension: Extension | None = None) -> int:
@@ -76,7 +78,7 @@ async def _show(connect: Connect, view: str = "overview", extension: Extension |
     terminal.keep_escapes(app.keyboard.is_mapped)
     print(_KEEP_TITLE, end="", flush=True)
     try:
-        await app.run_async()
+        await ending.run_to_its_end(app)
     finally:
         with contextlib.suppress(OSError):  # The terminal may be gone.
             print(_RESTORE_TITLE, end="", flush=True)

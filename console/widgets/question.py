@@ -25,6 +25,12 @@ class Question(ModalScreen[T | None], Sturdy, inherit_bindings=False):
         self.answer: asyncio.Future[T | None] = asyncio.get_running_loop().create_future()
 
     def dismiss(self, result: T | None = None) -> AwaitComplete:
+        self._give(result)
+        return super().dismiss(result)
+
+    def on_unmount(self) -> None:
+        self._give(None)  # Whoever waits would otherwise keep the console from closing.
+
+    def _give(self, result: T | None) -> None:
         if not self.answer.done():
             self.answer.set_result(result)
-        return super().dismiss(result)
