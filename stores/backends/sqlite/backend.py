@@ -14,12 +14,13 @@ from septum.stores.backends.sqlite.connections import Handle, Lane
 from septum.stores.backends.sqlite.watcher import Watcher
 from septum.stores.backends.sqlite.writer import Writer
 from septum.stores.contract import Change, Finding, KeyPage, Page, Record, Ref
-from septum.stores.errors import Conflict, StoreUnavailable
+from septum.stores.errors import Conflict, StoreDamaged, StoreUnavailable
 
 T = TypeVar("T")
 Query = Callable[[sqlite3.Connection], Any]
 
 _DIRECT_LOOKUPS = 64
+_SAME_FILE_SECONDS = 1.0
 
 
 class SqliteBackend:
@@ -27,6 +28,8 @@ class SqliteBackend:
         self.location = str(path)
         self._path, self._namespace, self._timeout, self._clock = path, namespace, timeout, clock
         self._closed = False
+        self._file: tuple[int, int] | None = None
+        self._file_seen_until = 0.0
         self._writer = Writer(self._connect, namespace, timeout, self._explain)
         self._reader: Lane[Query] = Lane(self._connect, self._run_queries, self._explain)
         self._direct = Handle(lambda: schema.connect(path))
@@ -113,6 +116,23 @@ class SqliteBackend:
     def _require_open(self) -> None:
         if self._closed:
             raise StoreUnavailable(f"The store at {self._path} has been closed.")
+        if time.monotonic() > self._file_seen_until:
+            self._require_same_file()
+
+    def _require_same_file(self) -> None:
+        """An open connection follows a file that is moved or deleted, where no other process would find its records."""
+        try:
+            status = self._path.stat()
+        except FileNotFoundError:
+            status = None
+        except OSError as error:
+            raise StoreUnavailable(f"Cannot reach the store at {self._path}: {error.strerror}.") from error
+        if status is None or self._file not in (None, found := (status.st_dev, status.st_ino)):
+            raise StoreDamaged(
+                f"The store at {self._path} was moved, deleted or replaced while it was open. Put it back, or start "
+                "this program again."
+            )
+        self._file, self._file_seen_until = found, time.monotonic() + _SAME_FILE_SECONDS
 
     def _connect(self) -> sqlite3.Connection:
         return schema.connect_for_writing(self._path, self._timeout)

@@ -22,13 +22,13 @@ _PAST_ASCII = "\x7f"
 _LAST_SEQUENCE = 2**63 - 1
 
 
-def _record(row: tuple[Any, ...]) -> Record:
+def _record(row: tuple[Any, ...], ref: Ref | None = None) -> Record:
     name, version, listed, party, sequence, body = row
-    _, kind, key = name.split("/", 2)
-    prefix = len(name) - len(key)
+    ref = ref or Ref(*name.split("/", 2)[1:])
+    prefix = len(name) - len(ref[1])
     # SQLite lets a hand-edited row hold text where a blob belongs. Such a body fails its seal like any other.
     body = body if isinstance(body, bytes) else b""
-    return Record(Ref(kind, key), version, listed[prefix:], party and party[prefix:], sequence, body)
+    return Record(ref, version, listed[prefix:], party and party[prefix:], sequence, body)
 
 
 @functools.lru_cache(maxsize=256)
@@ -63,8 +63,8 @@ def get(connection: sqlite3.Connection, namespace: str, refs: Sequence[Ref]) -> 
             rows = _named(connection, _COLUMNS, names)
     if not rows:
         return [None] * len(names)
-    found = {row[0]: _record(row) for row in rows}
-    return [*map(found.get, names)]
+    found = {row[0]: row for row in rows}
+    return [row and _record(row, ref) for ref, row in zip(refs, map(found.get, names), strict=True)]
 
 
 def page(connection: sqlite3.Connection, namespace: str, query: Page | KeyPage) -> list[Record]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sqlite3
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 
 from septum.stores import bridge
 from septum.stores.backends.sqlite import queries, schema
@@ -18,6 +18,8 @@ Batch = Sequence[Change]
 
 _QUICK_SECONDS = 0.002
 _COMMITS_BETWEEN_CHECKPOINTS = 256
+_COMMITS_BETWEEN_TURNS = 3
+"""A caller that was alone at the end of a turn probably still is, and makes this many more before it yields again."""
 
 
 class Writer(Lane[Batch]):
@@ -33,32 +35,44 @@ class Writer(Lane[Batch]):
         super().__init__(connect, self._apply, explain)
         self._namespace, self._timeout = namespace, timeout
         self._usual_seconds = _QUICK_SECONDS
-        self._made_on_loop = 0
+        self._made_on_loop = self._before_next_turn = 0
         self._without_checkpoints: sqlite3.Connection | None = None
         self._turns: Turns[tuple[Batch, Reply[bool]]] = Turns(self._end_of_turn)
 
-    def commit(self, batch: Batch) -> Awaitable[bool]:
+    async def commit(self, batch: Batch) -> bool:
         """Whether the batch's conditions held, once it is durable."""
         if (loop := bridge.current_loop()) is None:
-            return self.submit(batch)
+            return bool(await self.submit(batch))
+        if self._before_next_turn > 0:
+            self._before_next_turn -= 1
+            if applied := self._on_loop(batch):
+                return applied[0]
         reply: Reply[bool] = Reply()
         self._turns.add(loop, (batch, reply))
-        return reply
+        return await reply
 
     def _end_of_turn(self, group: list[tuple[Batch, Reply[bool]]]) -> None:
         batch, reply = group[0]
+        try:
+            applied = self._on_loop(batch) if len(group) == 1 else None
+        except Exception as error:
+            return bridge.deliver([reply.fail(error)])
+        except BaseException:
+            bridge.deliver([reply.fail(StoreUnavailable("A commit was interrupted, and may have been made."))])
+            raise
+        self._before_next_turn = _COMMITS_BETWEEN_TURNS if applied else 0
+        return bridge.deliver([reply.set(applied[0])]) if applied else self.hand_over(group)
+
+    def _on_loop(self, batch: Batch) -> list[bool] | None:
+        """None if it is for the thread to make."""
         is_quick = self._usual_seconds < _QUICK_SECONDS and self._made_on_loop < _COMMITS_BETWEEN_CHECKPOINTS
-        if len(group) == 1 and is_quick and self.is_idle and is_light(batch):
-            try:
-                if applied := self.use_if_free(self._apply_at_once, (batch,)):
-                    return bridge.deliver([reply.set(applied[0])])
-            except Exception as error:
-                if not (isinstance(error, sqlite3.Error) and schema.is_busy(error)):
-                    return bridge.deliver([reply.fail(self._explain(error))])
-            except BaseException:
-                bridge.deliver([reply.fail(StoreUnavailable("A commit was interrupted, and may have been made."))])
-                raise
-        return self.hand_over(group)
+        try:
+            if is_quick and self.is_idle and is_light(batch):
+                return self.use_if_free(self._apply_at_once, (batch,))
+        except sqlite3.Error as error:
+            if not schema.is_busy(error):
+                raise self._explain(error) from error
+        return None
 
     def _apply_at_once(self, connection: sqlite3.Connection, batches: Sequence[Batch]) -> list[bool]:
         if self._without_checkpoints is not connection:

@@ -7,6 +7,7 @@ import pytest
 
 from septum.engine.home import open_store
 from septum.stores import contract
+from septum.stores.backends.sqlite import backend as sqlite_backend
 from septum.stores.backends.sqlite import schema
 from septum.stores.contract import ABSENT, FORMAT_VERSION, Page, Put, Ref
 from septum.stores.errors import StoreDamaged, StoreTooNew, StoreUnavailable
@@ -61,6 +62,22 @@ async def test_another_programs_database_is_left_alone(tmp_path, connect):
     with pytest.raises(StoreDamaged, match="other program"):
         await connect(tmp_path / "other.db")
     assert (tmp_path / "other.db").read_bytes() == before
+
+
+@pytest.mark.parametrize("replaced", [False, True])
+async def test_a_file_that_is_moved_while_open_takes_no_more_writes_until_it_is_back(
+    path, connect, monkeypatch, replaced
+):
+    monkeypatch.setattr(sqlite_backend, "_SAME_FILE_SECONDS", -1)
+    backend = await connect(path, "main")
+    away = path.rename(path.with_name("away.db"))
+    if replaced:
+        path.touch()
+    for work in (backend.counts(), backend.commit([Put(B, ABSENT, b"")])):
+        with pytest.raises(StoreDamaged, match="moved, deleted or replaced"):
+            await work
+    away.replace(path)
+    await backend.commit([Put(B, ABSENT, b"")])
 
 
 async def test_a_locked_store_can_be_read_and_refuses_writes_until_it_is_free(path, connect):

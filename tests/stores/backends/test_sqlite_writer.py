@@ -97,3 +97,13 @@ def test_a_commit_that_ctrl_c_interrupts_on_the_loop_still_answers_its_caller(tm
         with pytest.raises(StoreUnavailable, match="interrupted"):
             loop.run_until_complete(asyncio.wait_for(committing, PATIENCE))
     bridge.run_sync(backend.close())
+
+
+async def test_a_lone_caller_that_never_stops_writing_lets_other_tasks_run(disk):
+    await disk.write()
+    for _ in range(3):
+        other = asyncio.ensure_future(asyncio.sleep(0))
+        for _ in range(writer._COMMITS_BETWEEN_TURNS + 1):
+            await disk.write()
+        assert other.done()
+    assert all(disk.on_loop[1:])
