@@ -15,7 +15,7 @@ from septum.engine.config.section import Amount, Count, Seconds
 from septum.engine.guards import meter, stops
 from septum.engine.guards.base import Configured
 from septum.engine.guards.meter import METER, STEPS, Gauge, Meter
-from septum.engine.guards.stops import HardStop, Stops, record_of_run, run_key
+from septum.engine.guards.stops import HardStop, Stops, record_of_run
 from septum.engine.ledger.ledger import LedgerTransaction
 from septum.stores import bridge
 from septum.stores.contract import Put, Ref
@@ -84,19 +84,19 @@ class Budget(Configured):
         return [record_of_run(METER, store, call.run), record_of_run(STEPS, store, call.run)]
 
     async def admit(self, call: Call, transaction: LedgerTransaction) -> None:
-        key, now = run_key(call, transaction.store), transaction.store.now()
-        body = await transaction.body(Ref(METER, key), check=False)
+        ref, now = record_of_run(METER, transaction.store, call.run), transaction.store.now()
+        body = await transaction.body(ref, check=False)
         stored = _decoded(body) if body else None
         current = stored or Meter(run=call.run, started_at=now, allowance=self.allowance)
         if current.allowance != self.allowance:
             current = current.but(allowance=self.allowance, warned=())
-        steps, excused = await meter.steps_taken(transaction, key), stops.is_excused(call)
+        steps, excused = await meter.steps_taken(transaction, ref.key), stops.is_excused(call)
         if current.unreported and self.unreported == "stop" and not excused:
             raise HardStop.of(
                 call.run, self.name, "the usage of a model's turn was not reported, so the total is unknown"
             )
         warnings = []
-        for gauge in current.gauges(steps, now):
+        for gauge in current.gauges(steps, now) if current.fullest(steps + 1, now) >= self.warn_at else ():
             if gauge.is_spent and not excused:
                 raise HardStop.of(call.run, self.name, f"it has used {gauge.text}")
             gauge = Gauge("steps", steps + 1, gauge.ceiling) if gauge.name == "steps" else gauge
@@ -105,16 +105,16 @@ class Budget(Configured):
                 transaction.note("budget_warning", run=call.run, detail=gauge.text)
                 warnings.append(gauge.text)
         if current is not stored:
-            transaction.put(Ref(METER, key), current.encode())
+            transaction.put(ref, current.encode())
         call.notes[self.name] = (current, steps, warnings)
 
     async def before_effect(self, call: Call, transaction: LedgerTransaction) -> None:
-        key, expected = run_key(call, transaction.store), None
+        ref, expected = record_of_run(STEPS, transaction.store, call.run), None
         current, steps, _ = call.notes[self.name]
         if self.steps and not stops.is_excused(call):
             ceiling = current.ceiling("steps")
-            expected, call.notes["round"] = _queue_of(key).take(steps, ceiling, call.notes.get("round"))
-        transaction.stage(Put(Ref(STEPS, key), expected, b""))
+            expected, call.notes["round"] = _queue_of(ref.key).take(steps, ceiling, call.notes.get("round"))
+        transaction.stage(Put(ref, expected, b""))
 
     async def settled(
         self, call: Call, value: object, error: BaseException | None, transaction: LedgerTransaction

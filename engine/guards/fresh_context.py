@@ -98,14 +98,16 @@ class FreshContext(ToolRule):
         return [Ref(CACHED, store.opaque(self.name, *who, call.tool, call.digest)), _ANY_ENTITY, *entities]
 
     def _entities(self, call: Call, store: Store) -> list[Ref]:
-        named = {str(value).casefold() for name in self.entity for value in values_at(plain_arguments(call), name)}
+        arguments = plain_arguments(call)
+        named = {str(value).casefold() for name in self.entity for value in values_at(arguments, name)}
         if len(named) > _MOST_ENTITIES or call.operation.veil:
             return []
         return sorted({Ref(WRITES, store.opaque("entity", name)[:_KEY_LENGTH]) for name in named})
 
     def _evict(self, call: Call, transaction: LedgerTransaction) -> None:
-        noted = call.notes.get(self._note)
+        noted = call.notes.get(note := self._note)
         if noted is None or noted[0] != call.digest:
-            noted = call.notes[self._note] = (call.digest, self._entities(call, transaction.store) or [_ANY_ENTITY])
-        for ref in noted[1]:
-            transaction.stage(Put(ref, None, b""))
+            refs = self._entities(call, transaction.store) or [_ANY_ENTITY]
+            noted = call.notes[note] = (call.digest, [Put(ref, None, b"") for ref in refs])
+        for put in noted[1]:
+            transaction.stage(put)

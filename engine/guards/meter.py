@@ -63,6 +63,11 @@ class Meter(Stored):
         used = {"seconds": now - self.started_at, "steps": steps, **self.spent}
         return [Gauge(name, used.get(name, 0), self.ceiling(name)) for name in self.allowance]
 
+    def fullest(self, steps: int, now: float) -> float:
+        """The largest fraction that any of its gauges would show."""
+        used, off = {"seconds": now - self.started_at, "steps": steps, **self.spent}, self.written_off
+        return max([used.get(name, 0) / (allowed + off.get(name, 0)) for name, allowed in self.allowance.items()])
+
     def ceiling(self, name: str) -> float:
         return self.allowance[name] + self.written_off.get(name, 0)
 

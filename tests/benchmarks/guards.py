@@ -1,9 +1,10 @@
-"""The rate of writes with every guard on, as a ratio to the rate with none. All callers share one run."""
+"""The rate of writes with guards on, as a ratio to the rate with none. All callers share one run."""
 
 import asyncio
 import contextlib
 import itertools
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import septum
@@ -11,21 +12,28 @@ from septum import guards
 from tests.benchmarks.measure import interleaved, rate, show
 
 
-def every_guard() -> list[septum.Guard]:
+def stateful_guards() -> list[septum.Guard]:
+    """Those that keep anything in the store."""
     return [
-        guards.SecretArgs(),
-        guards.Allowlist(tools="send"),
         guards.ScopeGuard(tools="send"),
-        guards.Bounds(tools="send", patterns={"order": r"A-\d+"}),
-        guards.EntityGuard(tools="send", emails="to", allow="example.com"),
         guards.AuthorityWindow(tools="send", until="2100-01-01T00:00:00Z"),
         guards.LoopGuard(),
-        guards.DestructiveConfirm(tools="send", argument="usd", over=100),
         guards.UseTimeCurrency(tools="send", facts=facts),
         guards.FreshContext(tools="find", entity="order"),
         guards.UntrustedOutput(tools="fetch"),
         guards.Completion(required="publish"),
         guards.Budget(steps=10**6, seconds=10**6, tokens=10**6),
+    ]
+
+
+def every_guard() -> list[septum.Guard]:
+    return [
+        guards.SecretArgs(),
+        guards.Allowlist(tools="send"),
+        guards.Bounds(tools="send", patterns={"order": r"A-\d+"}),
+        guards.EntityGuard(tools="send", emails="to", allow="example.com"),
+        guards.DestructiveConfirm(tools="send", argument="usd", over=100),
+        *stateful_guards(),
     ]
 
 
@@ -54,13 +62,16 @@ def sender(engine: septum.Engine):
 def main(quick: bool = False) -> None:
     writes, rounds = (256, 3) if quick else (512, 7)
     with tempfile.TemporaryDirectory(dir=".") as folder, contextlib.ExitStack() as stack:
-        bare, guarded = (
-            sender(stack.enter_context(septum.Engine(Path(folder, name), key_dir=Path(folder, "keys"), guards=chosen)))
-            for name, chosen in (("bare", []), ("guarded", every_guard()))
-        )
+        senders = {
+            name: sender(
+                stack.enter_context(septum.Engine(Path(folder, name), key_dir=Path(folder, "keys"), guards=chosen))
+            )
+            for name, chosen in (("no", []), ("the stateful", stateful_guards()), ("all", every_guard()))
+        }
         for callers in (1, 64):
-            rates = interleaved({send: lambda s=send, n=callers: s(writes, n) for send in (bare, guarded)}, rounds)
-            show(f"every guard on, {callers} calling", rates[guarded], "/s", rates[guarded] / rates[bare], "unguarded")
+            rates = interleaved({name: partial(send, writes, callers) for name, send in senders.items()}, rounds)
+            for name, found in rates.items():
+                show(f"{name} guards, {callers} calling", found, "/s", found / rates["no"], "unguarded")
 
 
 if __name__ == "__main__":
