@@ -1,4 +1,4 @@
-"""What `septum mcp` and `septum serve` share: the options that say what they offer, and a clean way to end."""
+"""What the commands that run upstream servers share: the options that name them, their start, and a clean end."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import asyncio
 import contextlib
 import inspect
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from importlib.util import find_spec
 from inspect import Parameter
 from pathlib import Path
@@ -14,13 +14,15 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, get_type_hints
 
 import typer
 
-from septum.console.cli import sources
+from septum.console.cli import access, output, sources
 from septum.console.signals import on_ending_signal
+from septum.engine.errors import ConfigError, MissingExtra
 from septum.engine.settings import CONFIG_NAME, HOME_NAME, Settings
 
 if TYPE_CHECKING:
     from septum.engine.catalog.sources import Sources
     from septum.engine.config.model import Config
+    from septum.engine.engine import Engine
     from septum.engine.gateways.mcp.targets import Target
 
 Command = Callable[..., Any]
@@ -85,6 +87,35 @@ def serving_command(app: typer.Typer) -> Callable[[Command], Command]:
 def has_sdk() -> bool:
     """Only 2.x has this package. CrewAI installs 1.x."""
     return all(find_spec(name) for name in ("mcp", "mcp_types"))
+
+
+@contextlib.asynccontextmanager
+async def listed_upstreams(catalog: Sources, engine: Engine | None = None, code: str = "") -> AsyncIterator[None]:
+    """Adds the upstreams of septum.yaml to the catalog. Given `code`, only if that program can reach one.
+
+    Those that cannot be offered are named on stderr, and the rest of the catalog still serves.
+    """
+    from septum.engine.catalog.module import FORAGE, python_name
+    from septum.engine.config.loading import load_config
+    from septum.engine.gateways.mcp.targets import targets
+
+    config = load_config()
+    try:
+        listed = targets(config, (), None, None)
+        if code and FORAGE not in code and not any(python_name(each.name) in code for each in listed):
+            listed = []
+        if listed and not has_sdk():
+            raise MissingExtra.named("mcp", "An MCP server")
+    except ConfigError as error:
+        output.note(f"septum: The upstreams of septum.yaml are left out. {error.message}")
+        listed = []
+    async with contextlib.AsyncExitStack() as stack:
+        if listed:
+            from septum.engine.gateways.mcp.local import added_to
+
+            engine = engine or await stack.enter_async_context(access.open_engine())
+            await stack.enter_async_context(added_to(catalog, engine, config.mcp, listed))
+        yield
 
 
 @contextlib.contextmanager

@@ -13,6 +13,7 @@ from pathlib import Path
 from septum.console.cli import access, output
 from septum.console.cli.commands.agent import SHOWN_TOGETHER
 from septum.console.cli.sources import load
+from septum.console.cli.upstreams import listed_upstreams
 from septum.console.signals import on_ending_signal
 from septum.console.text import counted, visible
 from septum.engine.accounts.session import Scope
@@ -72,7 +73,7 @@ async def work(
     narrator, signals = _Narrator(), list[int]()
     with contextlib.redirect_stdout(sys.stderr):  # Tools may print.
         sources = load(tools, openapi, base_url)
-        async with access.open_engine() as engine:
+        async with access.open_engine() as engine, listed_upstreams(sources, engine):
             model = Model(engine, endpoint)
             narrator.note(f"septum: run {current_scope().run}, with the model {endpoint.name} at {endpoint.host}")
             working = asyncio.create_task(_carry_out(task, model, sources, narrator))

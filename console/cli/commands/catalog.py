@@ -10,6 +10,7 @@ import typer
 
 from septum.console.cli import output
 from septum.console.cli.sources import EMPTY_CATALOG, BaseUrl, OpenApi, Tools, load
+from septum.console.cli.upstreams import listed_upstreams
 from septum.engine.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -23,6 +24,12 @@ _COLUMNS: dict[str, Callable[[dict[str, Any]], object]] = {
     "access": lambda row: "confirm" if row.get("confirm") else row["access"],
     "description": lambda row: f"{row['http']}  {row['description']}" if "http" in row else row["description"],
 }
+
+
+async def _sources(tools: Tools, openapi: OpenApi, base_url: BaseUrl) -> Sources:
+    sources = load(tools, openapi, base_url)
+    async with listed_upstreams(sources):
+        return sources
 
 
 async def _forage(sources: Sources) -> Forage:
@@ -40,7 +47,7 @@ async def search(
     base_url: BaseUrl = None,
 ) -> None:
     """Rank the operations for a query."""
-    forage = await _forage(load(tools, openapi, base_url))
+    forage = await _forage(await _sources(tools, openapi, base_url))
     output.listing(forage.search(" ".join(query), limit), _COLUMNS, empty="Nothing matches. Try other words.")
 
 
@@ -54,7 +61,7 @@ async def describe(
     """Show one operation's signature and schemas."""
     from septum.console.describe.operations import describe_operation
 
-    forage = await _forage(load(tools, openapi, base_url))
+    forage = await _forage(await _sources(tools, openapi, base_url))
     output.report(forage.describe(path), describe_operation(forage.find(path)))
 
 
@@ -66,7 +73,7 @@ async def list_operations(
     base_url: BaseUrl = None,
 ) -> None:
     """List every operation that is granted."""
-    forage = await _forage(load(tools, openapi, base_url))
+    forage = await _forage(await _sources(tools, openapi, base_url))
     page = forage.list(limit=200, module=module)
     rows = page["items"]
     while page["nextCursor"]:
@@ -78,7 +85,7 @@ async def list_operations(
 @app.command()
 async def modules(tools: Tools = None, openapi: OpenApi = None, base_url: BaseUrl = None) -> None:
     """List the modules, their grants, and what they cannot offer."""
-    sources = load(tools, openapi, base_url)
+    sources = await _sources(tools, openapi, base_url)
     grants = await sources.grants()
     rows: list[dict[str, Any]] = [
         {

@@ -11,6 +11,7 @@ import typer
 
 from septum.console.cli import access, output
 from septum.console.cli.sources import EMPTY_CATALOG, BaseUrl, OpenApi, Tools, load
+from septum.console.cli.upstreams import listed_upstreams
 from septum.engine.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ async def execute(
         raise ConfigError("Give one of --code CODE, --file FILE and --resume HANDLE.")
     program = "" if resume is not None else _program(code, file)
     sources = load(tools, openapi, base_url)
-    async with access.open_engine() as engine:
+    async with access.open_engine() as engine, listed_upstreams(sources, engine, program):
         key = await local_key(engine.store)
         executor, lease = Executor(engine, limits=sources.limits), await sources.offer(engine.store, key)
         with calling_with(key), scoped(again=again), contextlib.redirect_stdout(sys.stderr):  # Tools may print.

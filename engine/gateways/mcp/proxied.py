@@ -147,8 +147,8 @@ class Proxy:
     async def _call(self, definition: Json, arguments: Arguments) -> Json:
         params = {"name": definition["name"], "arguments": dict(arguments)}
         with self._switchboard.calling(self._upstream) as exchange:
-            request, progress = exchange.request, None
-            if exchange.is_direct and request.meta and request.params:
+            request, progress = exchange.request if exchange and exchange.is_direct else None, None
+            if request and request.meta and request.params:
                 params |= {"_meta": meta} if (meta := foreign_meta(request.params)) else {}
                 progress = request.session.report_progress if "progress_token" in request.meta else None
             try:

@@ -55,8 +55,11 @@ class Switchboard:
         await self._announce("notifications/tools/list_changed", upstream)
 
     @contextlib.contextmanager
-    def calling(self, upstream: Upstream) -> Iterator[Exchange]:
-        exchange = serving.get()
+    def calling(self, upstream: Upstream) -> Iterator[Exchange | None]:
+        """Gives the client's request that the call serves. A program of this process's own serves none."""
+        if (exchange := serving.get(None)) is None:
+            yield None
+            return
         self._running[upstream].append(exchange)
         try:
             yield exchange
