@@ -24,8 +24,9 @@ from septum.engine.errors import Refused, StillRunning, Waiting
 from septum.engine.gateways.framework_tool import FrameworkTool, Options, for_the_model, overriding, require_known
 from septum.engine.gateways.langgraph_callers import caller_of
 from septum.engine.guards.stops import RunEnded
-from septum.engine.ledger import identity
-from septum.engine.ledger.claim import State
+from septum.engine.ledger import identity, twins
+from septum.engine.ledger.claim import Rule, State
+from septum.engine.ledger.recovery import Decision
 from septum.engine.scope import Step, checked_id, current_scope, scoped
 from septum.engine.tool import ToolOptions
 from septum.stores import bridge
@@ -78,12 +79,18 @@ class _Tool(FrameworkTool):
     def is_known_by_arguments(self) -> bool:
         return self._decorated is None and self.engine.effective(self._operations[False]).key is None
 
-    async def is_in_doubt(self, arguments: Mapping[str, Any]) -> bool:
-        """Whether this write was begun for an unknown caller, who may be this one, and is not known to have ended."""
+    async def has_a_nameless_twin(self, arguments: Mapping[str, Any]) -> bool:
+        """Whether this write was made for an unknown caller, who may be this one, and would hold or answer a retry."""
         transaction = (await self.engine.open()).ledger.begin()
-        slot = identity.slot_of(self.engine.prepare(self._operations[False], arguments), self.engine.store)
+        call = self.engine.prepare(self._operations[False], arguments)
+        slot = identity.slot_of(call, transaction.store)
         claim = (await identity.newest_generation(transaction, slot)).claim
-        return claim is not None and (claim.state in (State.RUNNING, State.AMBIGUOUS) or claim.uncollected)
+        if claim is None or claim.digest != call.digest:
+            return False
+        if slot.rule is not Rule.ARGUMENTS or claim.state in (State.RUNNING, State.AMBIGUOUS):
+            return True
+        plan = await twins.plan(transaction, call, slot, None)
+        return plan.decision is Decision.REPLAY or plan.possible_duplicate
 
 
 class _Supervision:
@@ -169,7 +176,7 @@ class _Supervision:
             # It may act for whoever is calling, and then another caller's call is no twin of this one.
             if current_scope().run_is_named:
                 counted[_THREAD] = current_scope().run
-            if (caller := caller_of(injected)) and not await self._supervised.is_in_doubt(counted):
+            if (caller := caller_of(injected)) and not await self._supervised.has_a_nameless_twin(counted):
                 counted[_CALLER] = caller
 
         def invoke(final: dict[str, Any]) -> Any:

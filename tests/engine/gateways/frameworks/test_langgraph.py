@@ -18,6 +18,7 @@ from langgraph.types import Command
 import septum
 from septum import guards
 from septum.engine.errors import ConfigError
+from septum.engine.scope import scoped
 from septum.langgraph import Usage, finish, supervise
 from tests.support.agents import only
 from tests.support.waiting import eventually
@@ -307,3 +308,33 @@ def test_a_write_in_doubt_for_an_unknown_caller_holds_a_known_one(engine):
         close.invoke({})
     with pytest.raises(septum.AmbiguousWrite):
         close.invoke({}, {"configurable": {"user_id": "a"}})
+
+
+def closer(engine, closed, error=None):
+    @tool
+    def close_my_account(config: RunnableConfig) -> str:
+        """Close the caller's account."""
+        closed.append(config["configurable"].get("user_id"))
+        if error:
+            raise error
+        return "closed"
+
+    return supervise([close_my_account], engine=engine)[0]
+
+
+def test_a_write_finished_for_an_unknown_caller_answers_a_known_one_while_it_is_a_twin(engine):
+    close, known = closer(engine, closed := []), {"configurable": {"user_id": "a"}}
+    with septum.run("first"):
+        assert (close.invoke({}), close.invoke({}, known), closed) == ("closed", "closed", [None])
+    with septum.run("second"):
+        close.invoke({}, known)
+        close.invoke({}, {"configurable": {"user_id": "b"}})
+    assert closed == [None, "a", "b"]
+
+
+def test_a_known_caller_with_a_key_meets_their_own_doubtful_write(engine):
+    close = closer(engine, closed := [], TimeoutError)
+    for expected in (TimeoutError, septum.AmbiguousWrite):
+        with scoped(key="one"), pytest.raises(expected):
+            close.invoke({}, {"configurable": {"user_id": "a"}})
+    assert closed == ["a"]
