@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from septum.engine.agent.endpoint import Endpoint
 from septum.engine.agent.messages import Message, Tool
-from septum.engine.agent.wire import NOTHING, Broken, Json, PartialCall, PartialReply, complaint
+from septum.engine.agent.wire import NOTHING, Broken, Json, PartialCall, PartialReply, Pieces, complaint
 
 _VERSION = "2023-06-01"
 _DEFAULT_MAX_TOKENS = 8192
@@ -84,9 +84,9 @@ def _blocks(message: Message) -> list[Json]:
 
 def _open(reply: PartialReply, index: int, block: Json) -> None:
     if block["type"] == "text":
-        reply.text += block.get("text") or ""
+        reply.text.add(block.get("text") or "")
     elif block["type"] == "tool_use":
-        arguments = json.dumps(block["input"]) if block.get("input") else ""
+        arguments = Pieces([json.dumps(block["input"])] if block.get("input") else [])
         reply.calls.append(PartialCall(str(block.get("id") or ""), str(block.get("name") or ""), arguments))
         reply.by_index[index] = reply.calls[-1]
     elif block["type"] in _THOUGHTS:
@@ -96,8 +96,8 @@ def _open(reply: PartialReply, index: int, block: Json) -> None:
 
 def _extend(reply: PartialReply, index: int, delta: Json) -> None:
     if delta["type"] == "text_delta":
-        reply.text += delta["text"]
+        reply.text.add(delta["text"])
     elif delta["type"] == "input_json_delta":
-        reply.by_index[index].arguments += delta["partial_json"]
+        reply.by_index[index].arguments.add(delta["partial_json"])
     elif (name := delta["type"].removesuffix("_delta")) in ("thinking", "signature"):
-        reply.by_index[index][name] = reply.by_index[index].get(name, "") + delta[name]
+        Pieces.at(reply.by_index[index], name).add(delta[name])

@@ -113,7 +113,7 @@ class Model:
             except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
                 raise Broken(f"sent something that is not in the {self.endpoint.api} format") from None
             if len(reply.text) > told:
-                listener.said(reply.text[told:])
+                listener.said("".join(reply.text[told:]))
 
         kind = response.headers.get("Content-Type", "")
         if "html" in kind:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from septum.engine.agent.endpoint import Endpoint
 from septum.engine.agent.messages import Message, Tool
-from septum.engine.agent.wire import NOTHING, Broken, Json, PartialCall, PartialReply, complaint
+from septum.engine.agent.wire import NOTHING, Broken, Json, PartialCall, PartialReply, Pieces, complaint
 
 _REASONING = "reasoning_content"
 
@@ -71,9 +71,10 @@ def _take(reply: PartialReply, body: Json, part: str) -> None:
     reply.count(body.get("usage"))
     for choice in (body.get("choices") or [])[:1]:
         delta = choice.get(part) or {}
-        reply.text += delta.get("content") or delta.get("refusal") or ""
+        reply.text.add(delta.get("content") or delta.get("refusal") or "")
         if thought := delta.get(_REASONING):
-            reply.reasoning = [{_REASONING: "".join(part[_REASONING] for part in reply.reasoning) + thought}]
+            reply.reasoning = reply.reasoning or [{}]
+            Pieces.at(reply.reasoning[0], _REASONING).add(thought)
         for piece in delta.get("tool_calls") or ():
             _take_call(reply, piece, is_whole=part == "message")
         if reason := choice.get("finish_reason"):
@@ -89,6 +90,6 @@ def _take_call(reply: PartialReply, piece: Json, *, is_whole: bool) -> None:
         reply.calls.append(call)
     call.id, call.name = call.id or call_id, call.name or name
     arguments = function.get("arguments")
-    call.arguments += arguments if isinstance(arguments, str) else "" if arguments is None else json.dumps(arguments)
+    call.arguments.add(arguments if isinstance(arguments, str) else "" if arguments is None else json.dumps(arguments))
     if "extra_content" in piece:
         call.carried["extra_content"] = piece["extra_content"]

@@ -19,7 +19,7 @@ Json = dict[str, Any]
 NOTHING = "(nothing)"
 """Stands for an empty text, which endpoints refuse."""
 
-_LINE_END = re.compile(r"\r\n|\n|\r(?=.)", re.DOTALL)
+_LINE_END = re.compile(r"\r\n|\n|\r")
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
 
@@ -36,12 +36,19 @@ class Events:
 
     def __init__(self) -> None:
         self._decoder = codecs.getincrementaldecoder("utf-8-sig")("replace")
-        self._rest = ""
+        self._rest: list[str] = []
+        self._ended_in_return = False
         self._data: list[str] = []
 
     def feed(self, chunk: bytes) -> Iterator[str]:
+        if not (text := self._decoder.decode(chunk)):
+            return
         # Not splitlines, which would also cut at the U+2028 inside a JSON string.
-        *lines, self._rest = _LINE_END.split(self._rest + self._decoder.decode(chunk))
+        *lines, rest = _LINE_END.split(text.removeprefix("\n") if self._ended_in_return else text)
+        self._ended_in_return = text.endswith("\r")
+        if lines:
+            lines[0], self._rest = "".join([*self._rest, lines[0]]), []
+        self._rest.append(rest)
         for line in lines:
             if line.startswith("data:"):
                 self._data.append(line[5:].removeprefix(" "))
@@ -50,17 +57,39 @@ class Events:
                 yield data
 
 
+class Pieces(list[str]):
+    """A text that grows. Adding to a string would copy all of it each time."""
+
+    def add(self, piece: object) -> None:
+        if not isinstance(piece, str):
+            raise TypeError("a piece of text is not a string")
+        if piece:
+            self.append(piece)
+
+    @classmethod
+    def at(cls, block: Json, name: str) -> Pieces:
+        """The text under that name, which from now on can grow."""
+        if not isinstance(pieces := block.get(name, ""), cls):
+            begun, pieces = pieces, cls()
+            pieces.add(begun)
+            block[name] = pieces
+        return pieces
+
+    def __str__(self) -> str:
+        return "".join(self)
+
+
 @dataclass
 class PartialCall:
     id: str = ""
     name: str = ""
-    arguments: str = ""
+    arguments: Pieces = field(default_factory=Pieces)
     carried: Json = field(default_factory=dict)
 
 
 @dataclass
 class PartialReply:
-    text: str = ""
+    text: Pieces = field(default_factory=Pieces)
     calls: list[PartialCall] = field(default_factory=list)
     reasoning: list[Json] = field(default_factory=list)
     by_index: dict[object, Any] = field(default_factory=dict)
@@ -85,14 +114,18 @@ class PartialReply:
                 ToolCall(
                     id=call_id,
                     name=call.name if _NAME.fullmatch(call.name) else "unnamed",
-                    arguments=_whole(call.arguments),
+                    arguments=_whole(str(call.arguments)),
                     is_cut=self.is_cut and call is self.calls[-1],
                     carried=call.carried,
                 )
             )
-        reasoning = tuple(json.loads(_whole(json.dumps(self.reasoning, ensure_ascii=False))))
+        joined = [
+            {name: str(value) if isinstance(value, Pieces) else value for name, value in block.items()}
+            for block in self.reasoning
+        ]
+        reasoning = tuple(json.loads(_whole(json.dumps(joined, ensure_ascii=False))))
         return Message(
-            role="assistant", text=_whole(self.text), calls=tuple(calls), is_cut=self.is_cut, reasoning=reasoning
+            role="assistant", text=_whole(str(self.text)), calls=tuple(calls), is_cut=self.is_cut, reasoning=reasoning
         )
 
 
