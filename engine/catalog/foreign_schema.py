@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from jsonschema import Draft202012Validator, ValidationError, validators
 from jsonschema.exceptions import best_match
 from referencing import Registry
+from referencing.jsonschema import lookup_recursive_ref
 
 from septum.engine.catalog.patterns import Patterns
 from septum.engine.catalog.plain_fit import plainly_fits
@@ -62,7 +63,9 @@ def _bounded(cls: Any) -> Any:
             value = {name: item for name, item in value.items() if not any(_found(each, name) for each in patterns)}
         yield from check_additional(validator, rule, value, {"properties": schema.get("properties", {})})
 
-    own = {"pattern": _pattern, "patternProperties": _pattern_properties, "uniqueItems": _unique_items}
+    own: dict[str, Any] = {"pattern": _pattern, "patternProperties": _pattern_properties, "uniqueItems": _unique_items}
+    if "unevaluatedProperties" in cls.VALIDATORS:
+        own["unevaluatedProperties"] = _unevaluated_properties
     extend: Any = validators.extend
     return extend(cls, {"$ref": reference, "additionalProperties": additional, **own})
 
@@ -81,6 +84,47 @@ def _pattern_properties(validator: Any, patterns: Mapping[str, Any], value: Any,
         for pattern, rule in patterns.items():
             if _found(pattern, name):
                 yield from validator.descend(item, rule, path=name, schema_path=pattern)
+
+
+def _unevaluated_properties(validator: Any, rule: Any, value: Any, schema: Any) -> Errors:
+    """jsonschema would match the patterns itself, and follow a shared reference each time that it meets it."""
+    if not isinstance(value, dict):
+        return
+    names = set(value)
+    for part in _applying(validator, value, schema, set()):
+        if "additionalProperties" in part or ("unevaluatedProperties" in part and part is not schema):
+            return
+        names.difference_update(part.get("properties", ()))
+        for pattern in part.get("patternProperties", ()):
+            names = {name for name in names if not _found(pattern, name)}
+    for name in filter(names.__contains__, value):
+        if rule is False:
+            yield ValidationError(f"Unevaluated properties are not allowed ({name!r} was unexpected)")
+        else:
+            yield from validator.descend(value[name], rule, path=name)
+
+
+def _applying(validator: Any, value: dict[str, Any], schema: Any, seen: set[int]) -> Iterator[Mapping[str, Any]]:
+    """The schema, and each that it applies to this same value."""
+    if isinstance(schema, bool) or id(schema) in seen:
+        return
+    seen.add(id(schema))
+    yield schema
+
+    def fits(part: Any) -> bool:
+        return next(validator.descend(value, part), None) is None
+
+    for keyword in {"$ref", "$dynamicRef", "$recursiveRef"} & schema.keys() & validator.VALIDATORS.keys():
+        resolver = validator._resolver
+        target = lookup_recursive_ref(resolver) if keyword == "$recursiveRef" else resolver.lookup(schema[keyword])
+        there = validator.evolve(schema=target.contents, _resolver=target.resolver)
+        yield from _applying(there, value, target.contents, seen)
+    parts = [*schema.get("allOf", ()), *filter(fits, [*schema.get("anyOf", ()), *schema.get("oneOf", ())])]
+    parts += [part for name, part in schema.get("dependentSchemas", {}).items() if name in value]
+    if "if" in schema:
+        parts += [schema["if"], schema.get("then", True)] if fits(schema["if"]) else [schema.get("else", True)]
+    for part in parts:
+        yield from _applying(validator, value, part, seen)
 
 
 def _unique_items(_validator: Any, is_wanted: bool, value: Any, _schema: Any) -> Errors:

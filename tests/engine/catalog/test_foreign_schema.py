@@ -1,3 +1,5 @@
+import itertools
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -38,13 +40,14 @@ def test_patterns_are_searched_for_without_backtracking(pattern, fits, does_not)
 
 
 @pytest.mark.parametrize("pattern", [r"^(?=a)(a|aa)+$", r"^(a|aa)+\<$", r"^(a|aa)+\1$"])
-@pytest.mark.parametrize("keyword", ["pattern", "patternProperties", "not"])
+@pytest.mark.parametrize("keyword", ["pattern", "patternProperties", "not", "unevaluatedProperties"])
 def test_a_pattern_that_backtracks_for_too_long_refuses_the_value(pattern, keyword, monkeypatch):
     monkeypatch.setattr(patterns, "_BACKTRACKING_SECONDS", 0.01)
     text = "a" * 200 + "!<!"
     schema, value = {
         "pattern": ({"pattern": pattern}, text),
         "patternProperties": ({"additionalProperties": False, "patternProperties": {pattern: {}}}, {text: 1}),
+        "unevaluatedProperties": ({keyword: False, "allOf": [{"patternProperties": {pattern: {}}}]}, {text: 1}),
         "not": ({"not": {"pattern": pattern}}, text),
     }[keyword]
     assert "takes too long" in ForeignSchema(schema).mismatch(value)
@@ -70,6 +73,7 @@ SCHEMAS = st.recursive(
             st.tuples(st.just("required"), st.lists(NAMES, max_size=2)),
             st.tuples(st.sampled_from(["additionalProperties", "items", "not"]), parts),
             st.tuples(st.sampled_from(["additionalProperties", "uniqueItems"]), st.booleans()),
+            st.tuples(st.just("unevaluatedProperties"), st.booleans() | parts),
             st.tuples(st.just("anyOf"), st.lists(parts, min_size=1, max_size=2)),
             st.tuples(st.just("enum"), st.lists(VALUES, min_size=1, max_size=3)),
             st.tuples(
@@ -88,3 +92,28 @@ def test_the_short_cuts_agree_with_jsonschema(schema, values):
     for value in [*values, values]:
         assert (ForeignSchema(schema).mismatch(value) is None) == Draft202012Validator(schema).is_valid(value)
         assert not plainly_fits(schema, value) or Draft4Validator(schema).is_valid(value)
+
+
+A, B = ({"properties": {name: {"type": "integer"}}, "required": [name]} for name in "ab")
+
+
+@pytest.mark.parametrize(
+    "applied",
+    [
+        {"$ref": "#/$defs/a"},
+        {"$dynamicRef": "#/$defs/a"},
+        {"allOf": [A, {"patternProperties": {"^x": True}}]},
+        {"anyOf": [A, B]},
+        {"oneOf": [A, B | {"additionalProperties": {"type": "string"}}]},
+        {"anyOf": [A | {"unevaluatedProperties": {"type": "string"}}, B]},
+        {"if": A, "then": B, "else": {"properties": {"xa": True}}},
+        {"properties": {"xa": True}, "dependentSchemas": {"xa": A}},
+        {"not": {"not": A}},
+    ],
+)
+@pytest.mark.parametrize("rule", [False, {"type": "string"}])
+def test_unevaluated_properties_are_those_that_jsonschema_finds(applied, rule):
+    schema = {"unevaluatedProperties": rule, "$defs": {"a": A}, **applied}
+    for items in itertools.product([None, 1, "one"], repeat=3):
+        value = {name: item for name, item in zip(["a", "b", "xa"], items, strict=True) if item}
+        assert (ForeignSchema(schema).mismatch(value) is None) == Draft202012Validator(schema).is_valid(value), value
