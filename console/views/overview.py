@@ -28,6 +28,7 @@ from septum.engine.desk.listing import Window
 from septum.engine.ledger.claim import State, StoredCall
 from septum.engine.supervisor.agent import Agent
 from septum.engine.supervisor.agents import Agents
+from septum.engine.supervisor.restraint import pause_of, restraint
 
 _RATE_OVER = 5
 _MOST_AGENTS = 30
@@ -70,19 +71,16 @@ def _waiting(attention: Attention, agents: Sequence[Agent]) -> list[Item]:
 
 
 def _agent_items(agents: Sequence[Agent], attention: Attention) -> list[Item]:
-    asking = attention.asking
+    asking, held = attention.asking, {stop.run for stop in attention.stops}
 
-    def state_of(run: str) -> str | None:
-        if any(stop.run == run for stop in attention.stops):
-            return "held"
-        if any(hold.run in (None, run) for hold in attention.pauses):
-            return "paused"
-        return "waiting" if run in asking else None
+    def state_of(run: str, agent: Agent | None = None) -> str:
+        own = agent.state if agent and not (agent.is_alive and run in asking) else "waiting"
+        return restraint(agent, pause_of(run, attention.pauses), is_held=run in held) or own
 
     alive: list[Item] = []
     ended: list[Item] = []
     for agent in agents:
-        state = (state_of(agent.run) if agent.is_alive else None) or agent.state
+        state = state_of(agent.run, agent)
         note = counted(len(asking[agent.run]), "request") if state == "waiting" else standing(agent)
         item = Item("agents", agent.id, badge(state), agent.name, note, agent.ended_at or agent.started_at)
         (alive if agent.is_alive else ended).append(item)
@@ -90,7 +88,7 @@ def _agent_items(agents: Sequence[Agent], attention: Attention) -> list[Item]:
     others = sorted((run for run in asking if run not in supervised), key=lambda run: -len(asking[run]))
     for run in others[:_MOST_AGENTS]:
         first, note = asking[run][0], counted(len(asking[run]), "request")
-        alive.append(Item("approvals", run, badge(state_of(run) or ""), caller(first), note, first.asked_at))
+        alive.append(Item("approvals", run, badge(state_of(run)), caller(first), note, first.asked_at))
     return [*alive, *ended]
 
 

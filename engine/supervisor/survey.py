@@ -11,6 +11,7 @@ from septum.engine.guards.stops import Stop, StopState
 from septum.engine.ledger.holds import Hold
 from septum.engine.supervisor.agent import Agent
 from septum.engine.supervisor.agents import Agents
+from septum.engine.supervisor.restraint import pause_of, restraint
 
 _GUARDED_RUNS = 50
 
@@ -41,13 +42,10 @@ class Standing:
 
     @property
     def state(self) -> str:
-        if self.is_held:
-            return "held"
-        if self.agent is not None:
-            return "paused" if self.pause and self.agent.is_alive else self.agent.state
-        if self.stop is not None and self.stop.state is StopState.ENDED:
+        if self.agent is None and self.stop is not None and self.stop.state is StopState.ENDED:
             return "ended"
-        return "idle" if self.run is None else "paused" if self.pause else "outside"
+        own = self.agent.state if self.agent else "idle" if self.run is None else "outside"
+        return restraint(self.agent, self.pause, is_held=self.is_held) or own
 
 
 async def survey(
@@ -57,18 +55,17 @@ async def survey(
     desk, guards = await engine.desk(), GuardDesk(await engine.open())
     agents = await Agents(engine.store).all()
     requests = await desk.approvals.waiting_by_run() if asking is None else asking
-    pauses = {hold.run: hold for hold in await desk.holds.all() if not hold.is_rollback}
+    holds = await desk.holds.all()
     guarded = {found.run: found for found in await guards.runs(limit=_GUARDED_RUNS)}
     for run in [*(stop.run for stop in await guards.stops()), *(agent.run for agent in agents if agent.is_alive)]:
         guarded[run] = guarded.get(run) or await guards.of_run(run)
 
     def of(name: str, run: str, agent: Agent | None) -> Standing:
-        return Standing(name, run, agent, pauses.get(run) or pauses.get(None), guarded.get(run), requests.get(run, 0))
+        return Standing(name, run, agent, pause_of(run, holds), guarded.get(run), requests.get(run, 0))
 
     supervised, named = {agent.run for agent in agents}, {agent.name for agent in agents}
-    outside = [
-        run for run in dict.fromkeys([*pauses, *guarded, *requests]) if run is not None and run not in supervised
-    ]
+    known = dict.fromkeys([*(hold.run for hold in holds), *guarded, *requests])
+    outside = [run for run in known if run is not None and run not in supervised]
     standings = [of(agent.name, agent.run, agent) for agent in agents]
     standings += [Standing(name) for name in configured if name not in named]
     standings += [of(run, run, None) for run in outside]
