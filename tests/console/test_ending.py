@@ -41,18 +41,20 @@ TROUBLES = {
 
 
 @pytest.mark.parametrize(
-    ("trouble", "end"),
+    ("trouble", "end", "arguments"),
     [
-        ("none", "the terminal goes"),
-        ("after a suspend", "the terminal goes"),
-        ("a handler never returns", "the terminal goes"),
-        ("a handler waits for a dialog", "a signal"),
-        ("a handler cannot be cancelled", "a signal"),
+        ("none", "the terminal goes", []),
+        ("after a suspend", "the terminal goes", []),
+        ("a handler never returns", "the terminal goes", []),
+        ("a handler waits for a dialog", "a signal", []),
+        ("a handler cannot be cancelled", "a signal", []),
+        ("a handler cannot be cancelled", "a signal", ["run", "--", sys.executable, "-c", "pass"]),
+        ("a handler cannot be cancelled", "a signal", ["demo"]),
     ],
 )
-async def test_the_process_exits(trouble, end):
+async def test_the_process_exits(trouble, end, arguments):
     ours, theirs = pty.openpty()
-    command = [sys.executable, "-c", PROGRAM.replace("TROUBLE", TROUBLES[trouble])]
+    command = [sys.executable, "-c", PROGRAM.replace("TROUBLE", TROUBLES[trouble]), *arguments]
     process = subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs, start_new_session=True)
     os.close(theirs)
     seen = bytearray()

@@ -11,6 +11,7 @@ import typer
 from septum.console.cli import output
 from septum.console.demo import tour
 from septum.console.demo.stage import Stage, staged
+from septum.console.ending import leave_soon
 from septum.console.launch import on_a_terminal, run_console
 from septum.console.signals import on_ending_signal
 
@@ -25,21 +26,27 @@ async def demo(
 ) -> None:
     """Open the console over real demo agents. It uses none of your data or settings, and leaves nothing behind."""
     ended: asyncio.Future[int] = asyncio.get_running_loop().create_future()
+    has_console = not headless and on_a_terminal()
     if on_a_terminal():
         output.note("Starting the demo's agents…")
     with on_ending_signal(lambda number: None if ended.done() else ended.set_result(128 + number)):
         async with staged() as stage:
-            show = asyncio.create_task(_show(stage, headless))
+            show = asyncio.create_task(_show(stage) if has_console else _run_unseen(stage, headless))
             ended.add_done_callback(lambda _: show.cancel())
             with contextlib.suppress(asyncio.CancelledError):
                 await show
-    raise typer.Exit(ended.result() if ended.done() else show.result())
+    status = ended.result() if ended.done() else show.result()
+    if has_console:
+        leave_soon(status)
+    raise typer.Exit(status)
 
 
-async def _show(stage: Stage, headless: bool) -> int:
-    if headless or not on_a_terminal():
-        await (tour.stand_by if headless else tour.tour)(stage)
-        return 0
+async def _run_unseen(stage: Stage, headless: bool) -> int:
+    await (tour.stand_by if headless else tour.tour)(stage)
+    return 0
+
+
+async def _show(stage: Stage) -> int:
     from septum.console.demo.guide import accompany
 
     return await run_console(

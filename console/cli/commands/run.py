@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from septum.console.cli import access, output
+from septum.console.ending import leave_soon
 from septum.console.launch import on_a_terminal, run_console
 from septum.console.signals import on_ending_signal
 from septum.engine.engine import Engine
@@ -56,8 +57,11 @@ async def run(
         raise ConfigError("Give a command, as in `septum run -- python agent.py`, or list agents: in septum.yaml.")
     if restart is not None:
         chosen = [(called, spec.model_copy(update={"restart": restart})) for called, spec in chosen]
+    headless = headless or quiet or not on_a_terminal()
     async with access.open_engine() as engine:
-        status = await supervise(engine, chosen, headless=headless or quiet or not on_a_terminal(), quiet=quiet)
+        status = await supervise(engine, chosen, headless=headless, quiet=quiet)
+    if not headless:
+        leave_soon(status)
     raise typer.Exit(status)
 
 
