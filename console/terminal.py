@@ -14,6 +14,8 @@ _VARIABLES = {
 }
 _TAKEN_FOR_SYMBOLS = {f"\x1b{key}" for key in "1234567890-="}
 """Esc and a view's key, which Textual reads as what a Mac's Option key would type."""
+_ESCAPE_AND_TAB = "\x1b\t"
+"""Shift+Tab on Linux's own console alone. Elsewhere, taken for that, it would move from Cancel to the other button."""
 
 
 def tune() -> None:
@@ -38,7 +40,7 @@ def keep_escapes(is_mapped: Callable[[str], bool]) -> None:
     decode: Any = getattr(XTermParser._sequence_to_key_events, "__wrapped__", XTermParser._sequence_to_key_events)
 
     def keys_of(parser: XTermParser, sequence: str, alt: bool = False) -> Iterator[Key]:
-        if sequence in _TAKEN_FOR_SYMBOLS:
+        if sequence in _TAKEN_FOR_SYMBOLS or (sequence == _ESCAPE_AND_TAB and os.environ.get("TERM") != "linux"):
             sequence, alt = sequence[1:], True
         keys: Iterable[Key] = list(decode(parser, sequence, alt))
         if alt and not any(key.key.startswith("alt+") and is_mapped(key.key) for key in keys):

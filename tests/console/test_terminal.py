@@ -2,7 +2,9 @@
 
 import psutil
 import pytest
+from textual._xterm_parser import XTermParser
 
+from septum.console.terminal import keep_escapes
 from septum.engine.errors import Denied
 from tests.support.accounts import PASSWORD
 from tests.support.terminal import Terminal, terminal  # noqa: F401
@@ -99,3 +101,11 @@ async def test_a_first_password_that_is_too_short_is_asked_for_again(terminal, t
     await terminal.sees("Once more")
     terminal.type(f"{PASSWORD}\r")
     await terminal.sees("status 0")
+
+
+@pytest.mark.parametrize(("term", "keys"), [("tmux-256color", ["escape", "tab"]), ("linux", ["shift+tab"])])
+def test_tab_on_the_heels_of_escape_does_not_step_back_to_the_accepting_button(monkeypatch, term, keys):
+    monkeypatch.setenv("TERM", term)
+    monkeypatch.setattr(XTermParser, "_sequence_to_key_events", XTermParser._sequence_to_key_events)
+    keep_escapes(lambda _: False)
+    assert [event.key for event in XTermParser().feed("\x1b\t\r")] == [*keys, "enter"]
