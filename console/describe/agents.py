@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from septum.console.tones import Tone, badge
-from septum.console.widgets.table import Column, Table
 from septum.engine.supervisor.agent import Agent, AgentState
 
 
@@ -17,14 +15,3 @@ def standing(agent: Agent) -> str:
 
 def as_json(agent: Agent) -> dict[str, object]:
     return agent.model_dump(mode="json", include=set(Agent.model_fields) - {"supervisor"})
-
-
-TABLE = Table[Agent](
-    [
-        Column("", lambda agent: badge(agent.state)),
-        Column("", lambda agent: agent.name),
-        Column("", standing, flex=True, tone=Tone.MUTED),
-    ],
-    key=lambda agent: agent.id,
-    empty="No agents. Start one with: septum run -- python agent.py",
-)

@@ -29,10 +29,6 @@ class Listing(Generic[T]):
         self._turn = asyncio.Lock()
 
     @property
-    def paged(self) -> bool:
-        return isinstance(self._contents, Source)
-
-    @property
     def wants_rows(self) -> bool:
         if self.filter:
             return self.searching and len(self.window.rows) < MOST_MATCHES
