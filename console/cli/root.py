@@ -132,4 +132,5 @@ def _explain(mistake: typer.TyperException) -> int:
         print(message, file=sys.stderr)
         return mistake.exit_code
     hint = f"\nSee `{context.command_path} --help`." if context else ""
+    message = message.replace(": Value error, ", ": ", 1)  # Typer passes on pydantic's label for a check of its own.
     return fail(" ".join(message.split()) + hint, mistake.exit_code)

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from septum.console.actions import action
+from septum.console.cli.upstreams import has_sdk
 from septum.console.text import age, counted, moment
 from septum.console.tones import Tone, badge
 from septum.console.typed import whole_number
@@ -14,7 +15,7 @@ from septum.console.widgets.browser import Browser, Section, nothing_selected
 from septum.console.widgets.dialog import Field
 from septum.console.widgets.sheet import Sheet
 from septum.console.widgets.table import Column, Table
-from septum.engine.errors import Refused
+from septum.engine.errors import MissingExtra, Refused
 from septum.engine.gateways.serving.presence import (
     ClientReport,
     ServerReport,
@@ -26,6 +27,7 @@ from septum.engine.supervisor.agents import Agents
 from septum.engine.supervisor.spec import AgentSpec
 
 _NO_SERVER = "No server is running. Press s to start one, or put `septum mcp --` before a server's command in a client."
+_NO_SDK = f"No server is running. {MissingExtra.named('mcp', 'Serving MCP').message}"
 _GRACE_SECONDS = 30.0
 
 
@@ -98,7 +100,7 @@ class Servers(Browser):
                 Column("serves", _summary, flex=True),
             ],
             key=lambda server: server.id,
-            empty=_NO_SERVER,
+            empty=_NO_SERVER if has_sdk() else _NO_SDK,
         )
         clients = Table[_Client](
             [

@@ -54,6 +54,11 @@ def test_a_mistake_gets_at_most_two_lines(arguments, status, said):
     assert "\x1b" not in outcome.err
 
 
+def test_a_value_that_is_no_choice_is_answered_with_the_choices():
+    ran = cli("approvals", "list", "--state", "late")
+    assert (ran.status, "'--state': 'late' is not one of 'pending'" in ran.err) == (2, True)
+
+
 def test_a_bad_setting_is_wrong_usage(monkeypatch):
     monkeypatch.setenv("SEPTUM_WAIT", "soon")
     assert cli("status").status == 2

@@ -2,6 +2,7 @@ import socket
 
 import pytest
 
+from septum.console.views import servers
 from septum.engine.gateways.serving.presence import running_servers
 from septum.engine.supervisor.supervisor import Supervisor
 from tests.support.accounts import make_api_key
@@ -9,6 +10,12 @@ from tests.support.console import console
 from tests.support.mcp import Shop, connect
 from tests.support.serving import serve
 from tests.support.waiting import eventually
+
+
+async def test_without_the_extra_the_empty_view_names_the_install_command(engine, monkeypatch):
+    monkeypatch.setattr(servers, "has_sdk", lambda: False)
+    async with console(engine, view="servers") as operator:
+        await operator.sees("No server is running", '".[mcp]"')
 
 
 @pytest.mark.slow
