@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("septum")
 
 _LATE_COMMIT_SECONDS = 60.0
+_HOW_TO_REPEAT = " To repeat it on purpose, use `with septum.again():`."
 
 
 class Admission:
@@ -161,8 +162,8 @@ class Admission:
         if slot.rule is Rule.ARGUMENTS and not waited:
             log.warning(
                 "septum: %s was not run again: the same call has already finished (%s), so this is a replay of its "
-                "result. To repeat it on purpose, use `with septum.again():`.",
-                *(call.tool, twin.id[:12]),
+                "result.%s",
+                *(call.tool, twin.id[:12], "" if call.scope.runless else _HOW_TO_REPEAT),
             )
         return Result(results.stored_result(twin, call.operation), twin.id, replayed=True)
 
