@@ -33,7 +33,7 @@ class _Framing(StylesCache):
         self._framed: dict[int, tuple[Strip, Strip]] = {}
         """By the id of the content, which is kept too so that its id stays its own."""
 
-    def render_line(self, styles: StylesBase, y: int, *rest: Any) -> Strip:  # type: ignore[override]
+    def render_line(self, styles: StylesBase, y: int, *rest: Any) -> Strip:
         size, content_size, padding, behind, background, render_content, _title, _subtitle, *colouring = rest
         look = (styles._cache_key, size, content_size, padding, behind, background, colouring)  # type: ignore[attr-defined]
         if look != self._look or len(self._framed) > _MOST_KEPT:
