@@ -18,8 +18,6 @@ Batch = Sequence[Change]
 
 _QUICK_SECONDS = 0.002
 _COMMITS_BETWEEN_CHECKPOINTS = 256
-_COMMITS_BETWEEN_TURNS = 3
-"""A caller that was alone at the end of a turn probably still is, and makes this many more before it yields again."""
 
 
 class Writer(Lane[Batch]):
@@ -35,7 +33,8 @@ class Writer(Lane[Batch]):
         super().__init__(connect, self._apply, explain)
         self._namespace, self._timeout = namespace, timeout
         self._usual_seconds = _QUICK_SECONDS
-        self._made_on_loop = self._before_next_turn = 0
+        self._made_on_loop = 0
+        self._was_alone_on: object = None
         self._without_checkpoints: sqlite3.Connection | None = None
         self._turns: Turns[tuple[Batch, Reply[bool]]] = Turns(self._end_of_turn)
 
@@ -43,8 +42,9 @@ class Writer(Lane[Batch]):
         """Whether the batch's conditions held, once it is durable."""
         if (loop := bridge.current_loop()) is None:
             return bool(await self.submit(batch))
-        if self._before_next_turn > 0:
-            self._before_next_turn -= 1
+        if self._was_alone_on is loop:
+            # It probably still is. Only every other commit skips its turn, so each write lets the other tasks run.
+            self._was_alone_on = None
             if applied := self._on_loop(batch):
                 return applied[0]
         reply: Reply[bool] = Reply()
@@ -60,7 +60,7 @@ class Writer(Lane[Batch]):
         except BaseException:
             bridge.deliver([reply.fail(StoreUnavailable("A commit was interrupted, and may have been made."))])
             raise
-        self._before_next_turn = _COMMITS_BETWEEN_TURNS if applied else 0
+        self._was_alone_on = bridge.current_loop() if applied else None
         return bridge.deliver([reply.set(applied[0])]) if applied else self.hand_over(group)
 
     def _on_loop(self, batch: Batch) -> list[bool] | None:

@@ -99,11 +99,12 @@ def test_a_commit_that_ctrl_c_interrupts_on_the_loop_still_answers_its_caller(tm
     bridge.run_sync(backend.close())
 
 
-async def test_a_lone_caller_that_never_stops_writing_lets_other_tasks_run(disk):
+async def test_other_tasks_get_a_turn_in_any_two_commits_of_a_lone_caller(disk):
     await disk.write()
     for _ in range(3):
+        await disk.write()
         other = asyncio.ensure_future(asyncio.sleep(0))
-        for _ in range(writer._COMMITS_BETWEEN_TURNS + 1):
+        for _ in range(2):
             await disk.write()
         assert other.done()
     assert all(disk.on_loop[1:])
