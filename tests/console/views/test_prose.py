@@ -73,8 +73,15 @@ def test_the_graph_draws_every_neighbour_within_its_width(sources, targets, widt
     edges = [(f"s{n}", "c") for n in range(sources)] + [("c", f"t{n}") for n in range(targets)]
     others = [path for edge in edges for path in edge if path != "c"]
     graph = Graph("c", [Node("c", f"centre{tail}", 0), *(Node(path, path + tail, 1) for path in others)], edges)
-    lines = drawn(Drawing(graph), width)
+    lines = drawn(Drawing(graph, most_rows=9), width)
     assert all(path in "".join(lines) for path in others)
     assert "".join(lines).count("▶") >= targets
     assert len(lines) in (max(sources, targets, 3), sources + bool(sources) + 3 + targets)
     assert max(map(cell_len, lines)) <= width
+
+
+def test_the_graph_says_that_there_are_more_neighbours_than_it_has_rows_for():
+    others = [f"t{n}" for n in range(5)]
+    nodes = [Node("c", "centre", 0), *(Node(path, path, 1) for path in others)]
+    text = "".join(drawn(Drawing(Graph("c", nodes, [("c", path) for path in others]), most_rows=3), 100))
+    assert ([path for path in others if path in text], "and others" in text) == (["t0", "t1"], True)
