@@ -53,6 +53,7 @@ async def test_the_first_operator_is_created_and_shown_a_recovery_key(engine):
     assert (await Accounts(engine.store).login("ada", PASSWORD)).user == "ada"
 
 
+@pytest.mark.slow
 async def test_a_wrong_password_is_said_and_an_idle_console_locks(engine, admin):
     async with console(engine) as operator:
         await operator.press("L", *"wrong", "enter")
@@ -93,6 +94,7 @@ async def test_read_only_takes_away_what_changes_things_and_says_why(shop, admin
         await operator.sees("Approve: The console was started read-only.")
 
 
+@pytest.mark.slow
 async def test_a_store_that_cannot_be_read_is_said_loudly_until_it_returns(engine, shop, monkeypatch):
     async def gone():
         raise StoreUnavailable("The disk has gone away.")

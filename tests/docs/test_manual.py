@@ -35,7 +35,7 @@ def script(page, language):
     "page",
     [
         # Each command in a page is a process of its own, and most log in.
-        pytest.param(page, id=page.name, marks=[pytest.mark.slow] if script(page, "sh").count("septum ") > 2 else [])
+        pytest.param(page, id=page.name, marks=[pytest.mark.slow] if script(page, "sh") and page != PAGES[0] else [])
         for page in PAGES
         if script(page, "python") or script(page, "sh")
     ],

@@ -115,6 +115,7 @@ async def test_a_denial_reaches_the_agent_with_its_reason(python, engine, admin)
 
 
 @pytest.mark.parametrize("writer", ["with sqlite", "with the service key"])
+@pytest.mark.slow
 async def test_an_approval_written_into_the_database_runs_nothing(engine, desk, admin, settings, monkeypatch, writer):
     monkeypatch.setenv("SEPTUM_WAIT", "0")
     Path("agent.py").write_text(DROPS)

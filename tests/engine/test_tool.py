@@ -139,6 +139,7 @@ def test_a_generator_is_refused(engine):
         engine.tool(lambda: (yield), name="t")
 
 
+@pytest.mark.slow
 def test_limits_refuse_by_name_however_the_value_is_built(engine):
     take = engine.tool(lambda value: "ran", name="take")
     deep, shared = [], []

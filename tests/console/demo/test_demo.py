@@ -67,6 +67,7 @@ async def test_the_operators_decisions_change_the_world_outside(scratch, setting
     assert (dict(os.environ), Path.cwd()) == (before, scratch.parent)
 
 
+@pytest.mark.slow
 def test_with_no_terminal_it_plays_the_operator_and_ends(scratch):
     played = septum("demo")
     assert played.returncode == 0, played.stderr

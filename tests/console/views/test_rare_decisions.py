@@ -14,6 +14,8 @@ from tests.support.accounts import make_admin, make_user
 from tests.support.console import console
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 
 async def test_a_reconciler_settles_the_write(engine):
     paid, provider_is_up = [], asyncio.Event()

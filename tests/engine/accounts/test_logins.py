@@ -66,6 +66,7 @@ async def test_a_first_admin_who_died_before_pinning_can_log_in(store, accounts,
 
 
 @pytest.mark.parametrize("user", ["ada", "nobody"])
+@pytest.mark.slow
 async def test_failed_logins_back_off_across_restarts(settings, store, accounts, ada, later, user):
     await fail(accounts, 3, user)
     for _ in range(3):
@@ -79,6 +80,7 @@ async def test_failed_logins_back_off_across_restarts(settings, store, accounts,
     assert 60 < refusal.value.details["retry_after"] <= 128
 
 
+@pytest.mark.slow
 async def test_a_good_login_after_the_wait_clears_the_count(accounts, ada, later):
     await fail(accounts, 3)
     later(2)

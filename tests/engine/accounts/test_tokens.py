@@ -120,6 +120,7 @@ async def test_a_token_with_one_character_changed_is_refused(store, accounts, ad
 
 
 @given(st.text())
+@pytest.mark.slow
 def test_any_text_is_read_or_refused_cleanly(text):
     for read in (read_token, read_grants, lambda text: recovery_kek(text, "id")):
         try:

@@ -22,6 +22,8 @@ TOOLS = """
 from pathlib import Path
 import septum
 
+pytestmark = pytest.mark.slow
+
 def effect(text):
     with Path(__file__).with_name("effects").open("a") as file:
         print(text, file=file)

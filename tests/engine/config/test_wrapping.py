@@ -70,6 +70,7 @@ def test_each_kind_of_function_is_wrapped_and_the_exit_status_is_kept(project, h
     assert (done.stdout.split()[::2], done.returncode) == (ONCE, 7), done.stderr
 
 
+@pytest.mark.slow
 def test_septum_run_protects_the_program_across_runs_and_applies_the_guards(project):
     project(CONFIG, agent=AGENT, **SHOP)
     command = [sys.executable, "-m", "septum", "run", "--headless", "--", sys.executable, "agent.py", "0"]
@@ -88,6 +89,7 @@ def test_a_command_string_is_wrapped_and_an_existing_sitecustomize_still_runs(pr
     assert done.stderr.splitlines()[-1].startswith("ZeroDivisionError")
 
 
+@pytest.mark.slow
 def test_a_spawned_worker_is_wrapped_and_another_program_is_left_alone(project):
     agent = """
 import multiprocessing, subprocess, sys

@@ -68,6 +68,7 @@ async def test_not_executed_is_only_advice_while_the_owner_may_be_alive(engine, 
     await asyncio.gather(frozen, return_exceptions=True)
 
 
+@pytest.mark.slow
 async def test_reconcilers_run_in_the_background_and_back_off(engine, desk):
     answers = [Answer.unknown(), Answer.completed(["found", 5])]
     _, ran = ambiguous(engine, lambda _: answers.pop(0))

@@ -192,6 +192,7 @@ async def test_what_is_not_granted_looks_like_what_does_not_exist(shop):
     assert (shop.effects, shop.reads) == ([], 0)
 
 
+@pytest.mark.slow
 async def test_the_description_is_the_same_for_ten_operations_and_five_thousand(engine):
     def read(): ...
 

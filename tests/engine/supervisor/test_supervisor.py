@@ -205,6 +205,7 @@ async def test_an_agent_and_its_log_outlast_an_outage_of_the_store(supervisor, e
     assert not is_gone(agent.pid)
 
 
+@pytest.mark.slow
 async def test_a_flood_of_output_keeps_only_its_end(supervisor, store):
     agent = await supervisor.start(shell("seq 1 1000000"))
     await supervisor.wait(agent.id)

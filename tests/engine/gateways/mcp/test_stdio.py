@@ -31,6 +31,7 @@ async def greet(proxy):
     proxy.send(GREETING[1])
 
 
+@pytest.mark.slow
 def test_piped_requests_are_all_answered_and_nothing_else_reaches_the_channel(tmp_path, shop, monkeypatch):
     monkeypatch.setenv("SEPTUM_PASSWORD", "hush")
     monkeypatch.setenv("SHOP_TOKEN", "kept")
@@ -63,6 +64,7 @@ def test_an_upstream_that_does_not_start_is_one_line(tmp_path, command, status, 
 
 
 @pytest.mark.parametrize("leaving", ["input", pytest.param("signal", marks=pytest.mark.slow)])
+@pytest.mark.slow
 async def test_a_write_is_recorded_though_its_client_has_left(shop, desk, leaving):
     async with spoken_to(*SEPTUM, "mcp", "--", *shop.command) as proxy:
         await greet(proxy)
@@ -125,6 +127,7 @@ async def test_memory_comes_with_an_api_key_and_goes_with_it(settings, engine, a
             await client.call_tool("memory_query", {"query": "heron"})
 
 
+@pytest.mark.slow
 async def test_unusual_calls_and_replies_meet_the_protocols_checks(shop):
     echo = f"import runpy\ns = runpy.run_path({shop.command[2]!r})['Server']()\n"
     echo += "@s.tool()\ndef echo(meta, reply): return reply\ns.run()"

@@ -290,6 +290,7 @@ async def test_blocking_memory_tools_reach_the_configured_model(engine, admin, m
     assert tools["memory_query"]("billing")["answer"] == "Finance [1]."
 
 
+@pytest.mark.slow
 async def test_the_command_line_does_all_of_it(memory, server, monkeypatch):
     monkeypatch.setenv("SEPTUM_USER", "ada")
     monkeypatch.setenv("SEPTUM_PASSWORD", "correct horse battery")
