@@ -66,7 +66,7 @@ def test_a_key_is_made_used_listed_and_revoked(by_token, monkeypatch):
     listing = cli("keys", "list").out
     assert key["id"] in listing
     assert key["token"] not in listing + cli("keys", "list", "--json").out
-    assert "such as 30m" in refused(cli("keys", "create", "--name", "x", "--expires", "soon"), 2)
+    assert "as in 90s, 15m, 2h or 30d" in refused(cli("keys", "create", "--name", "x", "--expires", "soon"), 2)
     assert "password itself" in refused(cli("login"))
     with monkeypatch.context() as agent:
         agent.setenv("SEPTUM_SESSION", key["token"])
