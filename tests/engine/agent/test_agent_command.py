@@ -18,11 +18,11 @@ from tests.support.models import APIS, Say, call, scripted_model
 from tests.support.supervision import is_gone, septum, septum_in_background
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 TOOLS = """
 from pathlib import Path
 import septum
-
-pytestmark = pytest.mark.slow
 
 def effect(text):
     with Path(__file__).with_name("effects").open("a") as file:
