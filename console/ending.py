@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import os
 import threading
 from typing import TYPE_CHECKING
@@ -16,6 +17,7 @@ _STDIN = 0
 
 
 async def run_to_its_end(app: ConsoleApp) -> None:
+    _outlast_the_terminal()
     running = asyncio.create_task(app.run_async())
     had_terminal = os.isatty(_STDIN)
     try:
@@ -34,6 +36,22 @@ async def run_to_its_end(app: ConsoleApp) -> None:
             stop_reading.set()
     if running.done() and not running.cancelled():
         running.result()
+
+
+def _outlast_the_terminal() -> None:
+    """Textual's writing thread dies with the terminal. Its short queue then fills, and blocks the loop for ever."""
+    from textual.drivers._writer_thread import WriterThread
+
+    def run(thread: WriterThread) -> None:
+        while (text := thread._queue.get()) is not None:
+            with contextlib.suppress(OSError):
+                thread._file.write(text)
+                if thread._queue.empty():
+                    thread._file.flush()
+        with contextlib.suppress(OSError):
+            thread._file.flush()
+
+    WriterThread.run = run  # type: ignore[method-assign,assignment]
 
 
 def leave_soon(status: int) -> None:

@@ -37,6 +37,7 @@ TROUBLES = {
     "a handler cannot be cancelled": "while True:\n        with suppress(BaseException): await asyncio.sleep(9)",
     "a handler waits for a dialog": "await view.context.tell('in trouble', '')",
     "after a suspend": "with view.app.suspend(): pass",
+    "it keeps drawing": "view.set_interval(0.01, view.app.bell)",
 }
 
 
@@ -45,6 +46,7 @@ TROUBLES = {
     [
         ("none", "the terminal goes", []),
         ("after a suspend", "the terminal goes", []),
+        ("it keeps drawing", "the terminal goes", []),
         ("a handler never returns", "the terminal goes", []),
         ("a handler waits for a dialog", "a signal", []),
         ("a handler cannot be cancelled", "a signal", []),
