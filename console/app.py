@@ -67,7 +67,7 @@ class ConsoleApp(App[None], Sturdy, inherit_bindings=False):
         self.refusal: Exception | None = None
         """Why it could not connect."""
         self._connect = connect
-        self._typed_ahead: list[events.Key] = []
+        self._typed_ahead: list[events.Event] = []
         self._extension = extension
         self._touched = time.time()
         self.animation_level = "none"
@@ -126,24 +126,31 @@ class ConsoleApp(App[None], Sturdy, inherit_bindings=False):
             await self.on_event(self._typed_ahead.pop(0))
 
     async def on_event(self, event: events.Event) -> None:
-        if isinstance(event, events.InputEvent) and not self.is_ready:
-            if isinstance(event, events.Key):
-                self._typed_ahead.append(event)
-                if event.key in ("ctrl+c", "ctrl+q"):
-                    self.exit()
-            return
-        if isinstance(event, events.InputEvent) and not event.is_forwarded:
-            if await self._lock_if_idle():
-                return
-            if not isinstance(event, events.MouseMove):
-                self._touch()
-            if isinstance(event, events.Key):
-                self.chrome.forget_message()
-                taken = await self.keyboard.press(event)
-                self.chrome.draw()
-                if taken:
-                    return
-        await super().on_event(event)
+        if not isinstance(event, events.InputEvent | events.Paste) or event.is_forwarded:
+            await super().on_event(event)
+        elif not self.is_ready:
+            self._keep_for_later(event)
+        elif not await self._lock_if_idle() and not await self._take(event):
+            await super().on_event(event)
+
+    def _keep_for_later(self, event: events.Event) -> None:
+        if isinstance(event, events.Key | events.Paste):
+            self._typed_ahead.append(event)
+        if isinstance(event, events.Key) and event.key in ("ctrl+c", "ctrl+q"):
+            self.exit()
+
+    async def _take(self, event: events.Event) -> bool:
+        if not isinstance(event, events.MouseMove):
+            self._touch()
+        if isinstance(event, events.Paste):
+            await self.keyboard.paste(event)
+            return True
+        if not isinstance(event, events.Key):
+            return False
+        self.chrome.forget_message()
+        taken = await self.keyboard.press(event)
+        self.chrome.draw()
+        return taken
 
     def on_resize(self, resize: events.Resize) -> None:
         for view in self.deck.views.values():

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from textual import events
 from textual.message import Message
+from textual.widget import Widget
 
 from septum.console.actions import Action, Offer, actions_of, remapped
 from septum.console.everywhere import Everywhere, actions_everywhere
@@ -58,9 +59,8 @@ class Keyboard:
         return list(found.values())
 
     async def press(self, key: events.Key) -> bool:
-        """Returns False for a key that is left to Textual: one that the focused widget types or binds itself."""
-        await self._let_the_last_dialog_end()
-        if key.time < self._deaf_until:
+        """Returns False for a key that means nothing here, which is left to Textual."""
+        if not await self._has_its_turn(key):
             return True
         screen = self._app.screen
         focused = screen.focused
@@ -68,7 +68,8 @@ class Keyboard:
             if (take_key := getattr(taker, "take_key", None)) is not None and take_key(key):
                 return True
         if focused is not None and self._belongs_to(focused, key):
-            return False
+            await self._hand_to(focused, key)
+            return True
         names = {key.key, key.character} if key.is_printable else {key.key}
         # A key that the operator has mapped goes before one that an action has by default.
         mapped = self._app.context.settings.keys
@@ -77,6 +78,14 @@ class Keyboard:
         if offer is not None:
             await self.perform(offer)
         return offer is not None
+
+    async def paste(self, paste: events.Paste) -> None:
+        if not await self._has_its_turn(paste):
+            return
+        if (turn_to_typing := getattr(self._app.screen, "turn_to_typing", None)) is not None:
+            turn_to_typing()
+        if (focused := self._app.screen.focused) is not None:
+            await self._hand_to(focused, paste)
 
     async def perform(self, offer: Offer) -> None:
         if obstacle := offer.obstacle:
@@ -89,6 +98,24 @@ class Keyboard:
             self._had_dialog, self._action_has_asked = self._app.has_dialog, False
             self._app.run_worker(self._finish(offer.action, work))
             await self._hold_keys(offer.action)
+
+    async def _has_its_turn(self, typed: events.Event) -> bool:
+        await self._let_the_last_dialog_end()
+        return typed.time >= self._deaf_until
+
+    async def _hand_to(self, widget: Widget, typed: events.Event) -> None:
+        """Returns once the widget has dealt with it.
+
+        Textual would queue it and go on, and a key that moves or deletes takes a longer way than a letter. So Ctrl+U
+        would wipe what was typed after it, and Enter would send a form before a paste had reached it.
+        """
+        if isinstance(typed, events.Key) and (bound := widget._bindings.key_to_bindings.get(typed.key)):
+            await self._app.run_action(bound[0].action, widget)
+            return
+        widget._forward_event(typed)
+        if widget.call_later((dealt_with := asyncio.Event()).set):
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(dealt_with.wait(), _HOLD_KEYS_FOR_A_CHANGE)
 
     async def _let_the_last_dialog_end(self) -> None:
         """A key that follows a dialog is meant for the screen that its action leads to."""
@@ -136,7 +163,7 @@ class Keyboard:
             yield from ((self.everywhere, declared) for declared in self._global)
 
     @staticmethod
-    def _belongs_to(focused: Any, key: events.Key) -> bool:
+    def _belongs_to(focused: Widget, key: events.Key) -> bool:
         if key.key in ("escape", "ctrl+p"):
             return False
         return focused.check_consume_key(key.key, key.character) or key.key in focused._bindings.key_to_bindings

@@ -45,6 +45,16 @@ def _is_busy(view: Chat) -> str | None:
     return "The librarian is still at work. Press x to stop it." if view.asked is not None else None
 
 
+class _Entry(Input):
+    def __init__(self, send: Callable[[], None]) -> None:
+        super().__init__(placeholder=_IDLE_PROMPT, max_length=LONGEST_QUESTION, select_on_focus=False, classes="pane")
+        self._send = send
+
+    async def action_submit(self) -> None:
+        """At once and not by a message, so that the next key finds the focus where sending leaves it."""
+        self._send()
+
+
 class Chat(View):
     private = True
     DEFAULT_CSS = """
@@ -62,7 +72,7 @@ class Chat(View):
         super().__init__(context)
         self.page, self.held = Page(), Detail(id="held")
         self.held.can_focus = False
-        self.entry = Input(placeholder=_IDLE_PROMPT, max_length=LONGEST_QUESTION, select_on_focus=False, classes="pane")
+        self.entry = _Entry(self._send)
         self.entry.cursor_blink = False
         self.history: list[Exchange] = []
         self.asked: str | None = None
@@ -160,10 +170,10 @@ class Chat(View):
         await self.context.confirm("Forget the conversation?", "Your concepts stay as they are.", accept="Forget")
         self.context.say(f"Forgot {counted(await (await self._opened()).clear(), 'exchange')}.")
 
-    def on_input_submitted(self, submitted: Input.Submitted) -> None:
+    def _send(self) -> None:
         if obstacle := _is_busy(self):
             self.context.say(obstacle, Tone.WARN)
-        elif question := submitted.value.strip():
+        elif question := self.entry.value.strip():
             self.entry.clear()
             self._start(question, lambda conversation, watcher: conversation.ask(question, watcher))
         self.take_focus()

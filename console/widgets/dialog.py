@@ -189,17 +189,19 @@ class Dialog(Question[Answers]):
             choice.turn(-1 if name == "left" else 1)
         elif name in ("left", "right") and not typing:
             self.set_focus(self._buttons[0 if name == "left" else -1])
-        elif isinstance(focused, Input) and name == "backspace":
-            focused.action_delete_left()
         elif key.is_printable:
             self._type(key.character or "")
         else:
             return False
         return True
 
-    def _type(self, character: str) -> None:
+    def turn_to_typing(self) -> None:
+        """What is typed or pasted while the focus is on a button goes to the first field."""
         if isinstance(self.focused, Button) and self._inputs:
             self.set_focus(self._inputs[0])
+
+    def _type(self, character: str) -> None:
+        self.turn_to_typing()
         if isinstance(self.focused, Input):
             self.focused.replace(character, *self.focused.selection)
         elif character == "y" and not self.only_tells and not self._inputs:

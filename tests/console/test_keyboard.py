@@ -1,8 +1,10 @@
 """Keys that arrive before the screen that they are meant for."""
 
 import asyncio
+import re
 
 import pytest
+from textual import events
 
 from septum.console.app import ConsoleApp
 from septum.console.context import Context
@@ -10,6 +12,7 @@ from septum.engine.console_settings import ConsoleSettings
 from septum.engine.errors import Denied
 from tests.support.accounts import PASSWORD
 from tests.support.console import Operator, console
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
 
@@ -79,3 +82,37 @@ async def test_a_second_enter_does_not_close_the_recovery_key(engine):
         await operator.sees("Your recovery key")
         await operator.press("enter")
         await operator.sees("Logged in as ada")
+
+
+@pytest.mark.parametrize(
+    ("burst", "reason"),
+    [
+        ([*"wrong", "ctrl+u", *"late"], "late"),
+        ([*"ate", "home", *"l", "end", *"r"], "later"),
+        ([*"too", "space", *"soon", "ctrl+w", *"late", "left", "delete", *"h"], "too lath"),
+        (["(pasted)"], "(pasted)"),
+        ([*"a", "(pasted)", *"b"], "a(pasted)b"),
+    ],
+)
+async def test_edits_and_pastes_in_one_burst_take_effect_in_order(engine, desk, shop, admin, burst, reason):
+    await shop.asks(shop.send_email, "ann")
+    async with console(engine, session=admin, view="approvals") as operator:
+        await operator.press("d", *[events.Paste(key) if key[0] == "(" else key for key in burst], "enter")
+        await operator.sees("Denied 1 call")
+    with pytest.raises(Denied, match=f" {re.escape(reason)}"):
+        await shop.send_email("ann")
+
+
+async def test_a_paste_into_a_filter_keeps_its_place_among_the_keys(engine):
+    async with console(engine, view="claims") as operator:
+        await operator.press("/", "a", events.Paste("pasted"), "z", "enter")
+        await operator.sees("/ apastedz")
+
+
+async def test_a_question_is_edited_in_order_and_the_key_after_it_is_an_action(engine, admin):
+    async with console(engine, session=admin, view="chat") as operator:
+        await operator.sees("Librarian ·")
+        await operator.press("i", *"whp", "backspace", *"o?", "enter", "4")
+        await eventually(lambda: operator.app.view_name == "claims")
+        await operator.app.show("chat")
+        await operator.sees("› who?")

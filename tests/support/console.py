@@ -51,6 +51,9 @@ class Operator:
     async def press(self, *keys):
         """As fast as a terminal could send them. Follow it with `sees`."""
         for key in keys:
+            if isinstance(key, events.Paste):
+                self.app.post_message(key)
+                continue
             character = " " if key == "space" else key if len(key) == 1 else None
             self.app.post_message(events.Key(_character_to_key(key) if len(key) == 1 else key, character))
         handled = asyncio.Event()

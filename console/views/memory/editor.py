@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import asyncio
 from dataclasses import dataclass
 
 from rich.text import Text
-from textual import events
 from textual.widgets import TextArea
 
 from septum.console.text import visible
@@ -42,18 +40,6 @@ class Editor(TextArea):
         self.border_title = toned(f"Editing {draft.path}" if draft.version else "New concept")
         self.border_subtitle = toned(f"from version {draft.version}") if draft.version else None
         self.move_cursor((text.removesuffix(body_of(text).lstrip("\n")).count("\n"), 0))
-
-    async def caught_up(self) -> None:
-        """Wait until every key that was sent here has been typed."""
-        done = asyncio.Event()
-        if self.call_later(done.set):
-            await done.wait()
-
-    async def on_key(self, key: events.Key) -> None:
-        """Left to Textual, a key that moves or deletes is acted on later than the letters typed after it."""
-        if bound := self._bindings.key_to_bindings.get(key.key):
-            key.stop().prevent_default()
-            await self.run_action(bound[0].action)
 
     def end(self) -> None:
         self.draft = None

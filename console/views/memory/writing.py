@@ -105,14 +105,12 @@ class Writing(Browsing):
     @action("editor.save", "ctrl+s", "Save", dangerous=True, when=_is_editing)
     async def save(self) -> None:
         """Save, unless someone else has changed the concept meanwhile."""
-        await self.editor.caught_up()
         if draft := self.editor.draft:
             await self._save(draft, self.editor.text)
 
     @action("editor.close", "escape", "Close", when=_is_editing)
     async def close_editor(self) -> None:
         """Close the editor. It asks first if there are changes."""
-        await self.editor.caught_up()
         if self.editor.is_changed:
             await self.context.confirm(
                 "Discard your changes?", "They have not been saved.", accept="Discard", danger=True
