@@ -42,9 +42,9 @@ async def move(recorder: Recorder, path: str, to: str) -> Saved:
     if new.startswith(f"{old}/"):
         raise BadPath(f"{old} cannot be moved into itself. Choose another path.")
     await editing.require_room(draft, new)
-    plan = _Move(old, new)
+    plan, resolver = _Move(old, new), graph.Resolver(draft, recorder.index)
     concerned = {info.path: info for info in (*moved, *await _may_link_to(draft, old, moved))}
-    contents = [(info, await _relinked(recorder, info, plan)) for info in concerned.values()]
+    contents = [(info, await _relinked(recorder, resolver, info, plan)) for info in concerned.values()]
     version = 0
     for info, data in contents:
         known, target = files.summary(info), clean_path(plan.of(info.path))
@@ -73,10 +73,10 @@ async def _may_link_to(view: Snapshot, old: str, moved: list[FileInfo]) -> list[
     return found
 
 
-async def _relinked(recorder: Recorder, info: FileInfo, plan: _Move) -> bytes:
+async def _relinked(recorder: Recorder, resolver: graph.Resolver, info: FileInfo, plan: _Move) -> bytes:
     draft, addresses = recorder.draft, {}
     for reference in Facts.from_row(await FILES.get(draft, info.path)).references:
-        target = await graph.resolve(draft, recorder.index, info.path, reference)
+        target = await resolver.target(info.path, reference)
         if target and (address := _new_address(reference, info.path, target, plan)):
             addresses[reference.style, reference.target] = address
     if not addresses:

@@ -143,13 +143,13 @@ class ReadableBundle:
 
     async def links(self, path: str) -> list[Link]:
         async def work(view: Snapshot) -> list[Link]:
-            return await graph.links(view, self._index, (await self._require(view, path)).path)
+            return await graph.Resolver(view, self._index).links((await self._require(view, path)).path)
 
         return await self._read(work)
 
     async def backlinks(self, path: str, limit: int | None = None) -> list[Link]:
         async def work(view: Snapshot) -> list[Link]:
-            return await graph.backlinks(view, self._index, await self._require(view, path), limit)
+            return await graph.Resolver(view, self._index).backlinks(await self._require(view, path), limit)
 
         return await self._read(work)
 
@@ -158,7 +158,7 @@ class ReadableBundle:
         found = link_format.references(href) if href.startswith("[[") else [link_format.of_href(href)]
         if not found or (reference := found[0]) is None:
             return None
-        return await self._read(lambda view: graph.resolve(view, self._index, source, reference))
+        return await self._read(lambda view: graph.Resolver(view, self._index).target(source, reference))
 
     async def neighbourhood(self, path: str, depth: int = 1, limit: int = 50) -> Graph:
         async def work(view: Snapshot) -> Graph:

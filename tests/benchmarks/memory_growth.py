@@ -27,6 +27,9 @@ def bundles(size):
     return {
         "tiny files": {"hub.md": "Hub", **{f"n{at}.md": f"Note {at} [hub](hub.md)" for at in each}},
         "a folder each": {f"f{at}/{name}.md": f"[[hub]] [[n]] [x](../x{at}.md)" for at in each for name in ("n", "m")},
+        "one name in many folders": {
+            path: text for at in range(size // 4) for path, text in ((f"p{at}/plan.md", "A"), (f"{at}.md", "[[plan]]"))
+        },
         "deep folders": {f"{'d/' * 40}n{at}.md": f"[root](/n{at + 1}.md)" for at in range(size // 4)},
         "one long line": {"hub.md": words(size * 40)},
         "many links": {"hub.md": "".join(f"- [a](n{at}.md)\n" for at in range(size * 4))},
@@ -50,6 +53,7 @@ async def measure(folder, size):
         source = write_files(folder / shape, {"hub.md": "Hub"} | files)
         run = (await timed(f"{shape}: import", bundle.import_from(source))).run
         await timed(f"{shape}: check links", maintain(bundle, dry_run=True))
+        await timed(f"{shape}: graph", bundle.neighbourhood("hub.md", 2))
         await timed(f"{shape}: export", bundle.export_to(folder / "out" / shape))
         moved = await timed(f"{shape}: move", bundle.move("hub.md", "moved.md", run=run))
         await timed(f"{shape}: verify", bundle.verify(moved.path, run=run))
@@ -74,9 +78,9 @@ def main(quick: bool = False) -> None:
     few = 40 if quick else 500
     with tempfile.TemporaryDirectory() as scratch:
         _, small, large = (run_sync(measure(Path(scratch, str(size)), size)) for size in (8, few, few * 4))
-    print(f"{'CPU milliseconds':32}{few:>8,}{few * 4:>8,}   ratio")
+    print(f"{'CPU milliseconds':40}{few:>8,}{few * 4:>8,}   ratio")
     for name in small:
-        print(f"{name:32}{small[name] * 1000:8.0f}{large[name] * 1000:8.0f}{large[name] / small[name]:8.1f}")
+        print(f"{name:40}{small[name] * 1000:8.0f}{large[name] * 1000:8.0f}{large[name] / small[name]:8.1f}")
 
 
 if __name__ == "__main__":

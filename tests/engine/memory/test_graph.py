@@ -1,5 +1,8 @@
+from unittest import mock
+
 import pytest
 
+from septum.engine.memory.search.index import Index
 from tests.support.memory import write_files
 
 FILES = {
@@ -60,3 +63,26 @@ async def test_a_move_leaves_links_in_code_alone(bundle):
     await bundle.add(f"{code}[a](old.md#top) [b][r]\n\n[r]: old.md\n", path="guide")
     await bundle.move("old", "new")
     assert (await bundle.read("guide")).body == f"{code}[a](new.md#top) [b][r]\n\n[r]: new.md\n"
+
+
+@pytest.mark.parametrize(
+    ("source", "meant"),
+    [
+        ("a/b/c/note.md", "a/b/d/plan.md"),
+        ("a/note.md", "a/a/plan.md"),
+        ("a/bb/note.md", "a/a/plan.md"),
+        ("b/note.md", "a-z/plan.md"),
+        ("a/b/titled.md", "a/b/titled.md"),
+    ],
+)
+async def test_a_wikilink_to_a_shared_name_means_the_nearest(bundle, tmp_path, source, meant):
+    namesakes = dict.fromkeys(["a-z/plan.md", "a/a/plan.md", "a/b/d/plan.md", "z/plan.md"], "A plan.")
+    await bundle.import_from(write_files(tmp_path / "in", namesakes | {"a/b/titled.md": "---\ntitle: Plan\n---\n"}))
+    assert await bundle.follow(source, "[[plan]]") == meant
+
+
+async def test_a_name_is_looked_up_once_however_many_link_to_it(bundle, tmp_path):
+    files = {path: "[[plan]]" for at in range(5) for path in (f"p{at}/plan.md", f"{at}.md")}
+    await bundle.import_from(write_files(tmp_path / "in", files))
+    with mock.patch.object(Index, "labelled", autospec=True, side_effect=Index.labelled) as labelled:
+        assert ((await bundle.health()).links, labelled.call_count) == (5, 1)
