@@ -9,8 +9,10 @@ import signal
 import threading
 import time
 import uuid
+from bisect import bisect_right
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
+from itertools import accumulate
 from typing import Any
 
 import pydantic_monty as monty
@@ -50,7 +52,7 @@ class Interpreter:
     def __init__(self, pool: Callable[[], monty.Monty], program: Program, longest_turn: float | None = None) -> None:
         self._pool, self._program, self._longest_turn = pool, program, longest_turn
         self._prelude = _PRELUDE if "asyncio" in program.code and "__future__" not in program.code else ""
-        self._source = (self._prelude + program.code).encode()
+        self._line_ends = list(accumulate(map(len, (self._prelude + program.code).encode().splitlines(keepends=True))))
         self._inputs, self._names = _namespaces(tuple(program.namespaces))
         self._session: monty.MontySession | None = None
         self._worker: int | None = None
@@ -121,7 +123,7 @@ class Interpreter:
             if path != SLEEP and (snapshot.is_os_function or "." not in path):
                 snapshot = self._refuse(snapshot)
                 continue
-            line = self._line(self._source.count(b"\n", 0, snapshot.position.start) + 1)
+            line = self._line(bisect_right(self._line_ends, snapshot.position.start) + 1)
             if len(self._call_ids) >= self._program.limits.operations:
                 return faults.too_many_operations(self._program.limits, line)
             try:

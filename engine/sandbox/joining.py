@@ -155,7 +155,7 @@ class Joining:
         return next((modules[name].veil for name in namespaces if name in modules and modules[name].veil), None)
 
     def _new_head(self, journal: Journal, digest: str) -> Execution:
-        lines = [line.strip() for line in journal.code.split("\n")]
+        lines = map(str.strip, journal.code.split("\n"))
         title = next((line for line in lines if line and not line.startswith(("import ", "from "))), "")
         return Execution(
             id=journal.id,
