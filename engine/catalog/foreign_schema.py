@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
-from jsonschema import Draft202012Validator, ValidationError, validators
+from jsonschema import Draft3Validator, Draft202012Validator, ValidationError, validators
 from jsonschema.exceptions import best_match
 from referencing import Registry
 from referencing.jsonschema import lookup_recursive_ref
@@ -34,10 +34,11 @@ class ForeignSchema:
         self._bare = {key: value for key, value in schema.items() if key != "$schema"}
         cls = validators.validator_for(schema, default=Draft202012Validator)
         self._validator = _bounded(cls)(self._bare, registry=Registry())  # Empty, so that no reference is fetched.
+        self._may_be_plain = cls is not Draft3Validator  # There a property says of itself that it is required.
 
     def mismatch(self, value: Any) -> str | None:
         with contextlib.suppress(RecursionError):
-            if plainly_fits(self._bare, value):
+            if self._may_be_plain and plainly_fits(self._bare, value):
                 return None
         token = _check.set(_Check({}, Patterns()))
         try:

@@ -20,7 +20,7 @@ _SIZED = {"minLength": str, "maxLength": str, "minItems": list, "maxItems": list
 
 
 def plainly_fits(schema: Any, value: Any) -> bool:
-    """True only if the value fits in every draft. False says nothing: any keyword that is not known here gives it."""
+    """True only if the value fits in every draft from 4 on. False says nothing: any unknown keyword gives it."""
     if type(schema) is not dict or (kind := type(value)) not in _TYPES:
         return schema is True
     for keyword, rule in schema.items():

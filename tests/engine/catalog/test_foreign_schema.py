@@ -94,6 +94,14 @@ def test_the_short_cuts_agree_with_jsonschema(schema, values):
         assert not plainly_fits(schema, value) or Draft4Validator(schema).is_valid(value)
 
 
+def test_in_draft_3_a_property_says_that_it_is_required():
+    properties = {"to": {"type": "object", "properties": {"city": {"required": True}}, "required": True}}
+    schema = ForeignSchema({"$schema": "http://json-schema.org/draft-03/schema#", "properties": properties})
+    assert schema.mismatch({}) == "to: 'to' is a required property"
+    assert schema.mismatch({"to": {}}) == "to.city: 'city' is a required property"
+    assert schema.mismatch({"to": {"city": "Oslo"}}) is None
+
+
 A, B = ({"properties": {name: {"type": "integer"}}, "required": [name]} for name in "ab")
 
 
