@@ -28,6 +28,10 @@ class Action:
     """Why it cannot be done now, if there is a reason."""
 
     @property
+    def only_moves(self) -> bool:
+        return self.id.startswith("move.")
+
+    @property
     def key_label(self) -> str:
         return key_label(self.keys[0]) if self.keys else ""
 

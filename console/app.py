@@ -19,7 +19,7 @@ from septum.console.keyboard import Keyboard
 from septum.console.text import visible
 from septum.console.theme import DARK, LIGHT
 from septum.console.tones import Tone
-from septum.console.widgets.bar import Bar
+from septum.console.turns import Turns
 from septum.console.widgets.sturdy import Sturdy
 from septum.console.widgets.view import View
 
@@ -58,6 +58,7 @@ class ConsoleApp(App[None], Sturdy, inherit_bindings=False):
         self, connect: Connect, *, theme: str = DARK.name, view: str = HOME, extension: Extension | None = None
     ) -> None:
         super().__init__(ansi_color=True if os.environ.get("NO_COLOR") else None)
+        self.turns = Turns(self)
         self.keyboard, self.chrome, self.faults = Keyboard(self), Chrome(self), Faults(self)
         self.deck = Deck(self, view)
         self.is_connected = False
@@ -126,6 +127,8 @@ class ConsoleApp(App[None], Sturdy, inherit_bindings=False):
             await self.on_event(self._typed_ahead.pop(0))
 
     async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.AppBlur):
+            return  # Textual would take the focus away, and a search that was being typed would turn into actions.
         if not isinstance(event, events.InputEvent | events.Paste) or event.is_forwarded:
             await super().on_event(event)
         elif not self.is_ready:
@@ -140,17 +143,19 @@ class ConsoleApp(App[None], Sturdy, inherit_bindings=False):
             self.exit()
 
     async def _take(self, event: events.Event) -> bool:
-        if not isinstance(event, events.MouseMove):
-            self._touch()
+        """False for what is left to Textual."""
+        if isinstance(event, events.MouseMove):
+            return False
+        self._touch()
+        if isinstance(event, events.MouseEvent):
+            return not await self.keyboard.admits(event)
         if isinstance(event, events.Paste):
             await self.keyboard.paste(event)
-            return True
-        if not isinstance(event, events.Key):
-            return False
-        self.chrome.forget_message()
-        taken = await self.keyboard.press(event)
-        self.chrome.draw()
-        return taken
+        elif isinstance(event, events.Key):
+            self.chrome.forget_message()
+            await self.keyboard.press(event)
+            self.chrome.draw()
+        return True
 
     def on_resize(self, resize: events.Resize) -> None:
         for view in self.deck.views.values():
@@ -161,11 +166,6 @@ class ConsoleApp(App[None], Sturdy, inherit_bindings=False):
 
     def on_descendant_focus(self) -> None:
         self.chrome.draw()
-
-    async def on_bar_pressed(self, pressed: Bar.Pressed) -> None:
-        for offer in self.keyboard.offers():
-            if offer.action.id == pressed.action_id:
-                await self.keyboard.perform(offer)
 
     async def show(self, name: str, key: str | None = None) -> None:
         await self.deck.show(name, key)

@@ -167,7 +167,7 @@ class Context:
 
     async def ask(self, dialog: Question[T]) -> T:
         opening = self.app.push_screen(dialog)
-        self.app.keyboard.dialog_opens(dialog)
+        self.app.turns.dialog_opens(dialog)
         await opening
         if (value := await dialog.answer) is None:
             raise Cancelled

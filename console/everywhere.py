@@ -24,7 +24,9 @@ class Everywhere:
         from septum.console.help import PALETTE
 
         app = self.app
-        offers = [offer for offer in app.keyboard.offers() if not offer.action.id.startswith(("move.", "app.palette"))]
+        offers = [
+            each for each in app.keyboard.offers() if not each.action.only_moves and each.action.id != "app.palette"
+        ]
         offers.sort(key=lambda offer: offer.owner is not app.view or offer.action.id.startswith("detail."))
         await app.keyboard.perform(await app.context.choose("Actions", PALETTE, offers))
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import gc
+import os
 import re
 import sys
 from typing import TYPE_CHECKING
@@ -73,9 +74,14 @@ async def _supervised_console(read_only: bool) -> int:
 async def _show(connect: Connect, view: str = "overview", extension: Extension | None = None) -> int:
     terminal.tune()
     from septum.console.app import ConsoleApp
+    from septum.console.escapes import read_input_with_care
 
     app = ConsoleApp(connect, theme=_first_theme(), view=view, extension=extension)
-    terminal.keep_escapes(app.keyboard.is_mapped)
+    read_input_with_care(app.keyboard.is_mapped)
+    if os.name == "posix":
+        from septum.console.stopping import ResumingDriver
+
+        app.driver_class = ResumingDriver
     print(_KEEP_TITLE, end="", flush=True)
     try:
         await ending.run_to_its_end(app)

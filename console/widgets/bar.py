@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import TYPE_CHECKING, cast
 
 from rich.style import Style
 from rich.text import Text
 from textual import events
-from textual.message import Message
 from textual.strip import Strip
 
 from septum.console.widgets.lines import Painted
 from septum.console.widgets.sheet import Line, segments
 from septum.console.widgets.sturdy import Sturdy
+
+if TYPE_CHECKING:
+    from septum.console.app import ConsoleApp
 
 
 def clickable(text: Text, action_id: str) -> Text:
@@ -38,10 +40,6 @@ class Bar(Painted, Sturdy):
     DEFAULT_CSS = "Bar { height: 0; }"
     ALLOW_SELECT = False
 
-    @dataclass
-    class Pressed(Message):
-        action_id: str
-
     def __init__(self, *, id: str | None = None, classes: str | None = None) -> None:
         super().__init__(id=id, classes=classes)
         self._shown: list[tuple[Text, object]] = []
@@ -59,6 +57,6 @@ class Bar(Painted, Sturdy):
     def render_line(self, y: int) -> Strip:
         return self.strip(self._lines, y)
 
-    def on_click(self, click: events.Click) -> None:
+    async def on_click(self, click: events.Click) -> None:
         if action_id := click.style.meta.get("action_id"):
-            self.post_message(self.Pressed(action_id))
+            await cast("ConsoleApp", self.app).keyboard.invoke(action_id)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, cast
@@ -120,8 +119,7 @@ class Dialog(Question[Answers]):
             self._buttons.append(Button(accept, self._accept, classes="accept"))
         self.only_tells = accept is None
         self._stops: list[Widget] = [*self._fields.values(), *self._buttons]
-        self.submitting: asyncio.Event | None = None
-        """While the answers are being dealt with, what tells the keyboard that this is over."""
+        self.submitting = False
 
     def compose(self) -> ComposeResult:
         label_width = max((len(field.label) for field in self._fields), default=0) + 2
@@ -232,7 +230,7 @@ class Dialog(Question[Answers]):
             if field.required and not entry.value.strip():
                 return self._complain(f"{field.label} is needed.", entry)
         if self.is_active and not self.submitting:
-            self.submitting = asyncio.Event()
+            self.submitting = True
             self.run_worker(self._finish({field.name: entry.value for field, entry in self._fields.items()}))
 
     async def _finish(self, answers: Answers) -> None:
@@ -252,11 +250,10 @@ class Dialog(Question[Answers]):
         else:
             self.dismiss(answers)
         finally:
-            over, self.submitting = self.submitting, None
-            if over is not None:
-                over.set()
+            self.submitting = False
 
     def _complain(self, message: str, about: Widget | None) -> None:
+        cast("ConsoleApp", self.app).turns.drop_typed_ahead()  # It was meant for the screen after this one.
         self._problem.update("✗ " + visible(message, multiline=True))
         self._problem.display = True
         self._fit()

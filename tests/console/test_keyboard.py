@@ -8,8 +8,10 @@ from textual import events
 
 from septum.console.app import ConsoleApp
 from septum.console.context import Context
+from septum.console.escapes import Parser
 from septum.engine.console_settings import ConsoleSettings
 from septum.engine.errors import Denied
+from septum.engine.memory.opening import open_bundle
 from tests.support.accounts import PASSWORD
 from tests.support.console import Operator, console
 from tests.support.waiting import eventually
@@ -91,6 +93,7 @@ async def test_a_second_enter_does_not_close_the_recovery_key(engine):
         ([*"ate", "home", *"l", "end", *"r"], "later"),
         ([*"too", "space", *"soon", "ctrl+w", *"late", "left", "delete", *"h"], "too lath"),
         (["(pasted)"], "(pasted)"),
+        (["(two\r\nlines)\n"], "(two lines)"),
         ([*"a", "(pasted)", *"b"], "a(pasted)b"),
     ],
 )
@@ -116,3 +119,71 @@ async def test_a_question_is_edited_in_order_and_the_key_after_it_is_an_action(e
         await eventually(lambda: operator.app.view_name == "claims")
         await operator.app.show("chat")
         await operator.sees("› who?")
+
+
+async def test_a_key_after_a_click_is_for_the_row_or_the_view_that_was_clicked(engine, desk, shop, admin):
+    requests = [await shop.asks(shop.send_email, name) for name in ("ann", "bob", "cy")]
+    async with console(engine, session=admin) as operator:
+        await operator.press(*await operator.clicks_on("2 Approvals"), *"dno", "enter")
+        await operator.sees("Denied 1 call", "1/2")
+        await operator.press(*await operator.clicks_on('"cy"'), *"ay")
+        await operator.sees("Approved")
+    assert [(await desk.approvals.get(each)).state for each in requests] == ["denied", "pending", "approved"]
+
+
+async def test_a_key_after_enter_or_tab_is_for_where_that_leads(engine, shop, admin):
+    await shop.asks(shop.send_email, "ann")
+    async with console(engine, session=admin) as operator:
+        await operator.press("tab", "enter")
+        await operator.sees("run:=nightly")
+        await operator.press("1", "enter", *"dno", "enter")
+        await operator.sees("Denied 1 call")
+
+
+async def test_an_action_is_for_the_concept_under_the_cursor_though_its_page_lags(engine, admin):
+    bundle = await open_bundle(engine.store, admin)
+    for title in "abc":
+        await bundle.add(f"About {title}.", title=title)
+    async with console(engine, session=admin, view="memory") as operator:
+        await operator.sees("About a.")
+        await operator.press(*"jjDy")
+        await operator.sees("Deleted c.md")
+
+
+async def test_escape_and_b_are_two_keys_except_where_text_is_typed(engine, shop, admin):
+    def sent(text):
+        return Parser(lambda _: False).feed(text)
+
+    await shop.asks(shop.send_email, "ann")
+    async with console(engine, session=admin, view="approvals") as operator:
+        await operator.press(*sent("a\x1bby"))
+        await operator.sees("Copied")
+        await operator.press(*sent("dnot wrong\x1b\x7fnow\x1bbjust \r"))
+        await operator.sees("Denied 1 call")
+    with pytest.raises(Denied, match="not just now"):
+        await shop.send_email("ann")
+
+
+async def test_a_search_goes_on_after_a_look_at_another_window(engine, admin):
+    async with console(engine, session=admin, view="memory") as operator:
+        await operator.press(*"/one", events.AppBlur())
+        await operator.pilot.pause()
+        await operator.press(events.AppFocus(), *"new")
+        await operator.sees("/ onenew")
+
+
+async def test_a_reason_whose_dialog_is_too_slow_is_not_taken_for_actions(engine, desk, shop, admin, monkeypatch):
+    request, answers = await shop.asks(shop.send_email, "ann"), asyncio.Event()
+
+    async def stalled(_):
+        await answers.wait()
+        return admin
+
+    monkeypatch.setattr("septum.console.turns.LONG_HOLD", 0.05)
+    async with console(engine, session=admin, view="approvals") as operator:
+        monkeypatch.setattr(operator.app.context, "decider", stalled)
+        await operator.press(*"dpy4")
+        await operator.sees("Deny is slow")
+        answers.set()
+        await operator.sees(f"Deny {request[:8]}")
+    assert await desk.holds.all() == []

@@ -1,10 +1,11 @@
 """The installed command, in a real terminal."""
 
+import signal
+import sys
+
 import psutil
 import pytest
-from textual._xterm_parser import XTermParser
 
-from septum.console.terminal import keep_escapes
 from septum.engine.errors import Denied
 from tests.support.accounts import PASSWORD
 from tests.support.terminal import Terminal, terminal  # noqa: F401
@@ -103,9 +104,44 @@ async def test_a_first_password_that_is_too_short_is_asked_for_again(terminal, t
     await terminal.sees("status 0")
 
 
-@pytest.mark.parametrize(("term", "keys"), [("tmux-256color", ["escape", "tab"]), ("linux", ["shift+tab"])])
-def test_tab_on_the_heels_of_escape_does_not_step_back_to_the_accepting_button(monkeypatch, term, keys):
-    monkeypatch.setenv("TERM", term)
-    monkeypatch.setattr(XTermParser, "_sequence_to_key_events", XTermParser._sequence_to_key_events)
-    keep_escapes(lambda _: False)
-    assert [event.key for event in XTermParser().feed("\x1b\t\r")] == [*keys, "enter"]
+@pytest.mark.slow
+@pytest.mark.parametrize("stop", [signal.SIGSTOP, signal.SIGTSTP])
+async def test_a_console_that_was_stopped_goes_on_and_gives_the_terminal_back(terminal, stop):
+    terminal.tmux("new-session", "-d", "-x", "80", "-y", "24", "PS1=ready: bash --norc --noediting")
+    await terminal.sees("ready:")
+    terminal.type(f"{sys.executable} -m septum\r")
+    await terminal.sees("Nothing needs you")
+    [process] = psutil.Process(int(terminal.tmux("display", "-p", "#{pane_pid}"))).children()
+    process.send_signal(stop)
+    await terminal.sees("Stopped")
+    terminal.tmux("send-keys", "-R")  # Wipes the screen, so that it shows when the console has drawn it again.
+    terminal.type("fg; echo status $?\r")
+    await terminal.sees("Nothing needs you", "? Help")
+    terminal.type("4")
+    await terminal.sees("No write has been claimed yet")
+    terminal.type("q")
+    await terminal.sees("status 0")
+
+
+@pytest.mark.slow
+async def test_a_stop_that_no_shell_sees_leaves_the_terminal_s_modes_sound(terminal):
+    terminal.start()
+    await terminal.sees("Nothing needs you")
+    [process] = psutil.Process(int(terminal.tmux("display", "-p", "#{pane_pid}"))).children()
+    process.suspend()
+    await eventually(lambda: process.status() == psutil.STATUS_STOPPED)
+    terminal.tmux("send-keys", "-R")
+    process.resume()
+    await terminal.sees("Nothing needs you", "? Help")
+    terminal.type("q")
+    await terminal.sees("status 0")
+    terminal.type("an echo")
+    await terminal.sees("an echo")
+
+
+@pytest.mark.slow
+async def test_a_byte_that_is_not_utf_8_ends_nothing(terminal):
+    terminal.start()
+    await terminal.sees("Nothing needs you")
+    terminal.tmux("send-keys", "-H", "e9", "34")
+    await terminal.sees("No write has been claimed yet")

@@ -51,7 +51,7 @@ class Operator:
     async def press(self, *keys):
         """As fast as a terminal could send them. Follow it with `sees`."""
         for key in keys:
-            if isinstance(key, events.Paste):
+            if isinstance(key, events.Event):
                 self.app.post_message(key)
                 continue
             character = " " if key == "space" else key if len(key) == 1 else None
@@ -73,13 +73,21 @@ class Operator:
     def _is_deciding(self):
         """A dialog hides the view, so a text can be gone before the decision that is to take it away has been made."""
         if self.app.has_dialog:
-            return getattr(self.app.screen, "submitting", None) is not None
-        return any(action.dangerous for action in self.app.keyboard._running.values())
+            return getattr(self.app.screen, "submitting", False)
+        return any(action.dangerous for action in self.app.turns.running.values())
 
-    async def click(self, text, times=1):
+    async def clicks_on(self, text, times=1):
+        """What a terminal sends for them, to go among the keys of `press`."""
+        await self.sees(text)
+        await self.pilot.pause()  # A text can show before the layout has come to rest.
         await self.sees(text)
         y, line = next((y, line) for y, line in enumerate(self.text.split("\n")) if text in line)
-        await self.pilot.click(offset=(cell_len(line[: line.index(text)]), y), times=times)
+        x, self.app._click_chain_last_time = cell_len(line[: line.index(text)]), None
+        kinds = [events.MouseDown, events.MouseUp] * times
+        return [kind(None, x, y, 0, 0, 1, False, False, False, screen_x=x, screen_y=y) for kind in kinds]
+
+    async def click(self, text, times=1):
+        await self.press(*await self.clicks_on(text, times))
 
     async def log_in(self, password="correct horse battery", user=None):
         """Answer the login dialog. The user is already filled in where there is only one."""

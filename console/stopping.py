@@ -1,0 +1,42 @@
+"""Takes the terminal back after the process was stopped and continued. For POSIX systems."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import signal
+
+from textual.drivers.linux_driver import LinuxDriver
+
+
+class ResumingDriver(LinuxDriver):
+    """After a bare SIGSTOP, Textual's own starts a second reader and takes raw mode for the mode to give back."""
+
+    def _sigtstp_application(self, *_: object) -> None:
+        if self._auto_restart and self._app.is_running:
+            self._loop.call_soon_threadsafe(self._stop)
+        else:
+            os.kill(os.getpid(), signal.SIGSTOP)
+
+    def _sigcont_application(self, *_: object) -> None:
+        if self._auto_restart and self._app.is_running:
+            self._loop.call_soon_threadsafe(self._go_on)
+
+    def _stop(self) -> None:
+        self._let_go()
+        os.kill(os.getpid(), signal.SIGSTOP)
+
+    def _go_on(self) -> None:
+        if self._app._exit or not os.isatty(self.fileno):
+            return
+        with contextlib.suppress(OSError):  # It need not be this process's controlling terminal.
+            if os.tcgetpgrp(self.fileno) != os.getpgrp():
+                os.kill(os.getpid(), signal.SIGSTOP)  # Until `fg`.
+                return
+        self._let_go()
+        self.resume_application_mode()
+        self._app.refresh(layout=True)
+
+    def _let_go(self) -> None:
+        if self._key_thread is not None and self._key_thread.is_alive():
+            self.suspend_application_mode()
