@@ -52,12 +52,10 @@ class ApprovalDesk:
         self._ledger, self._store = ledger, ledger.store
 
     async def page(self, state: ApprovalState | None = None, window: Window = Window()) -> list[Row[Approval]]:
-        states = [state] if state else list(ApprovalState)
-        if state is ApprovalState.EXPIRED and self._store.read_only:
-            states += OPEN
-        rows = listing.rows_of(await listing.page_of_states(self._store, APPROVAL, states, window), self._read)
-        wanted = state if self._store.read_only else None
-        return [row for row in rows if row.value is None or wanted in (None, row.value.state)]
+        lapsing = OPEN if state is ApprovalState.EXPIRED else ()
+        return await listing.page_by_state(
+            self._store, APPROVAL, self._read, state, window, among=ApprovalState, lapsing=lapsing
+        )
 
     async def waiting_by_run(self) -> dict[str, int]:
         """How many requests of each run wait for an answer."""
@@ -105,8 +103,10 @@ class GrantDesk:
         self._engine, self._ledger, self._store = engine, ledger, ledger.store
 
     async def page(self, state: GrantState | None = None, window: Window = Window()) -> list[Row[Grant]]:
-        states = [state] if state else list(GrantState)
-        return listing.rows_of(await listing.page_of_states(self._store, GRANT, states, window), self._read)
+        lapsing = [GrantState.ACTIVE] if state is GrantState.EXPIRED else []
+        return await listing.page_by_state(
+            self._store, GRANT, self._read, state, window, among=GrantState, lapsing=lapsing
+        )
 
     async def get(self, id_or_prefix: str) -> Grant:
         return self._read(await listing.find(self._store, GRANT, id_or_prefix))

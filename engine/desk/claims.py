@@ -26,14 +26,10 @@ class ClaimDesk:
         self._engine, self._ledger, self._store = engine, ledger, ledger.store
 
     async def page(self, state: State | None = None, window: Window = Window()) -> list[Row[Claim]]:
-        """By last change. A read-only desk cannot record a lapse, so it also looks among the running for others."""
-        if state is None or state is State.RUNNING or not self._store.read_only:
-            states = [state] if state else list(State)
-        else:
-            states = [state, State.RUNNING]
-        rows = listing.rows_of(await listing.page_of_states(self._store, CLAIM, states, window), self._read)
-        wanted = state if self._store.read_only else None
-        return [row for row in rows if row.value is None or wanted in (None, row.value.state)]
+        """By last change."""
+        return await listing.page_by_state(
+            self._store, CLAIM, self._read, state, window, among=State, lapsing=[State.RUNNING]
+        )
 
     async def get(self, id_or_prefix: str) -> Claim:
         return self._read(await listing.find(self._store, CLAIM, id_or_prefix))

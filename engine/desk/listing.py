@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import heapq
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Generic, NamedTuple, TypeVar
+from operator import attrgetter
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 from septum.engine.errors import NotFound
 from septum.stores.contract import KeyPage, Page
@@ -13,6 +13,15 @@ from septum.stores.errors import StoreDamaged
 from septum.stores.store import Entry, Store
 
 T = TypeVar("T")
+_SEQUENCE = attrgetter("sequence")
+
+
+class _HasState(Protocol):
+    @property
+    def state(self) -> str: ...
+
+
+Stated = TypeVar("Stated", bound=_HasState)
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,12 +49,36 @@ def rows_of(entries: Iterable[Entry], read: Callable[[Entry], T]) -> list[Row[T]
     return rows
 
 
-async def page_of_states(store: Store, kind: str, states: Sequence[str], window: Window) -> list[Entry]:
+async def page_by_state(
+    store: Store,
+    kind: str,
+    read: Callable[[Entry], Stated],
+    state: str | None,
+    window: Window,
+    *,
+    among: Iterable[str],
+    lapsing: Iterable[str] = (),
+) -> list[Row[Stated]]:
+    """The records in one state, or in any `among` these.
+
+    A read-only store cannot record a lapse. So there a record may have left the state that it is filed under, and one
+    that is filed under a `lapsing` state may have entered it.
+    """
+    if state is None or not store.read_only:
+        return rows_of(await _merged(store, kind, [state] if state else among, window), read)
+    filed, found, step = dict.fromkeys([state, *lapsing]), list[Row[Stated]](), window
+    while len(found) < window.limit and (rows := rows_of(await _merged(store, kind, filed, step), read)):
+        found += [row for row in rows if row.value is None or row.value.state == state]
+        step = Window(rows[-1].sequence, window.newest_first)
+    return found[: window.limit]
+
+
+async def _merged(store: Store, kind: str, states: Iterable[str], window: Window) -> list[Entry]:
     query = Page(kind, after=window.after, newest_first=window.newest_first, limit=window.limit)
-    pages = [await store.page(replace(query, state=state)) for state in states]
-    merged = heapq.merge(*pages, key=lambda entry: entry.sequence, reverse=window.newest_first)
-    # A record that changed state between two of the reads is in both pages.
-    return list({entry.key: entry for entry in merged}.values())[: window.limit]
+    entries = [entry for state in states for entry in await store.page(replace(query, state=state))]
+    # A record that changed state between two of the reads is in both pages, and its later form is kept.
+    latest = {entry.key: entry for entry in sorted(entries, key=_SEQUENCE)}
+    return sorted(latest.values(), key=_SEQUENCE, reverse=window.newest_first)[: window.limit]
 
 
 async def find(store: Store, kind: str, prefix: str) -> Entry:
