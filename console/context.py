@@ -56,6 +56,11 @@ class Context:
         """Opens the private calls of whoever is logged in."""
         return Veil(self.session) if self.session else None
 
+    @property
+    def is_admin(self) -> bool:
+        """For saying why an action is unavailable. The engine has the last word."""
+        return self.session is not None and self.session.role is Role.ADMIN
+
     async def operator(self) -> Session:
         """As `login`, for one who is about to decide. A viewer is refused before being asked anything more."""
         session = await self.login()

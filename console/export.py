@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
+from pathlib import Path
 from typing import TextIO
 
 from septum.engine.desk.desk import Desk
@@ -15,3 +16,14 @@ async def write_receipts(desk: Desk, file: TextIO, progress: Callable[[int], Non
         file.write(json.dumps(receipt) + "\n")
         progress(written := written + 1)
     return written
+
+
+async def export_receipts(desk: Desk, path: Path, progress: Callable[[int], None] = lambda done: None) -> int:
+    """To a new file. One that was cut short is removed, since it would pass for the whole trail."""
+    file = path.open("x", encoding="utf-8")
+    try:
+        with file:
+            return await write_receipts(desk, file, progress)
+    except BaseException:
+        path.unlink()
+        raise

@@ -49,7 +49,7 @@ class Keyboard:
             return
         screen = self._app.screen
         focused = screen.focused
-        if isinstance(key, WordKey) and not (focused and focused.check_consume_key("b", "b")):
+        if isinstance(key, WordKey) and not _is_typed_into(focused):
             for each in key.apart:
                 await self.press(each)
             return
@@ -145,3 +145,8 @@ class Keyboard:
         if key.key in ("escape", "ctrl+p"):
             return False
         return focused.check_consume_key(key.key, key.character) or key.key in focused._bindings.key_to_bindings
+
+
+def _is_typed_into(widget: Widget | None) -> bool:
+    """A field, the editor, or a list whose filter or search is being typed."""
+    return widget is not None and widget.check_consume_key("b", "b")

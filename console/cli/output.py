@@ -115,15 +115,6 @@ def _fitted(cell: str, width: int) -> str:
     return set_cell_size(cell, width) if cell_len(cell) <= width else set_cell_size(cell, width - 1) + "…"
 
 
-def fields(pairs: Mapping[str, object]) -> None:
-    """Labelled values, one to a line and never cut. Those that are None are left out."""
-    shown = {visible(label): value for label, value in pairs.items() if value is not None}
-    width = max(map(cell_len, shown), default=0)
-    for label, value in shown.items():
-        text = visible(value, multiline=True) if isinstance(value, str) else _cell(value)
-        say(set_cell_size(label, width) + _GAP + text.replace("\n", "\n" + " " * width + _GAP))
-
-
 @contextlib.contextmanager
 def progress(label: str, total: int | None = None) -> Iterator[Callable[..., None]]:
     """A bar on stderr, if that is a terminal. It yields `update(done, total=None)`."""

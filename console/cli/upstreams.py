@@ -7,7 +7,6 @@ import contextlib
 import inspect
 import os
 from collections.abc import AsyncIterator, Callable, Iterator
-from importlib.util import find_spec
 from inspect import Parameter
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, get_type_hints
@@ -16,6 +15,7 @@ import typer
 
 from septum.console.cli import access, output, sources
 from septum.console.signals import on_ending_signal
+from septum.engine.checks.extras import has_sdk
 from septum.engine.errors import ConfigError, MissingExtra
 from septum.engine.settings import CONFIG_NAME, HOME_NAME, Settings
 
@@ -82,11 +82,6 @@ def serving_command(app: typer.Typer) -> Callable[[Command], Command]:
         return command
 
     return register
-
-
-def has_sdk() -> bool:
-    """Only 2.x has this package. CrewAI installs 1.x."""
-    return all(find_spec(name) for name in ("mcp", "mcp_types"))
 
 
 @contextlib.asynccontextmanager

@@ -13,7 +13,7 @@ from septum.console.actions import action
 from septum.console.context import Context
 from septum.console.describe import receipts as describe
 from septum.console.describe.calls import short
-from septum.console.export import write_receipts
+from septum.console.export import export_receipts
 from septum.console.text import clock, counted
 from septum.console.tones import Tone, badge, gauge, toned
 from septum.console.typed import duration
@@ -21,6 +21,7 @@ from septum.console.views._stored import newest_first, stored_section
 from septum.console.widgets.browser import Browser, Section
 from septum.console.widgets.sheet import Sheet
 from septum.console.widgets.table import Column, Table
+from septum.engine.accounts.session import Role
 from septum.engine.ledger.receipts import Receipt
 from septum.engine.ledger.verification import AuditReport, Problem
 
@@ -87,8 +88,7 @@ class Audit(Browser):
 
         async def write(answers: Mapping[str, str]) -> None:
             path = Path(answers["file"].strip()).expanduser()
-            with path.open("x", encoding="utf-8") as file:
-                written = await write_receipts(self.context.desk, file)
+            written = await export_receipts(self.context.desk, path)
             self.context.say(f"Wrote {counted(written, 'receipt')} to {path.resolve()}.")
 
         fields = [Field("file", "File", "receipts.jsonl")]
@@ -99,7 +99,7 @@ class Audit(Browser):
         """Forget the detail of old records. No finished write can run again."""
         from septum.console.widgets.dialog import Field
 
-        session = await self.context.operator()
+        (session := await self.context.login()).require_role(Role.ADMIN)
 
         async def forget(answers: Mapping[str, str]) -> None:
             self.context.say(describe.pruned(await self.context.desk.audit.prune(session, duration(answers["age"]))))

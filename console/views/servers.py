@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from septum.console.actions import action
-from septum.console.cli.upstreams import has_sdk
 from septum.console.text import age, counted, moment
 from septum.console.tones import Tone, badge
 from septum.console.typed import whole_number
@@ -15,6 +14,7 @@ from septum.console.widgets.browser import Browser, Section, nothing_selected
 from septum.console.widgets.dialog import Field
 from septum.console.widgets.sheet import Sheet
 from septum.console.widgets.table import Column, Table
+from septum.engine.checks.extras import has_sdk
 from septum.engine.errors import MissingExtra, Refused
 from septum.engine.gateways.serving.presence import (
     ClientReport,

@@ -11,6 +11,7 @@ from rich.text import Text
 from textual import events
 from textual.strip import Strip
 
+from septum.console.tones import Tone
 from septum.console.widgets.lines import Painted
 from septum.console.widgets.sheet import Line, segments
 from septum.console.widgets.sturdy import Sturdy
@@ -27,6 +28,13 @@ def clickable(text: Text, action_id: str) -> Text:
 @functools.cache
 def _leading_to(action_id: str) -> Style:
     return Style(meta={"action_id": action_id})
+
+
+def tab_titles(titles: Sequence[str], current: str) -> Text:
+    """For a border. A click on one carries its title."""
+    return Text(" · ", style=f"not bold {Tone.MUTED}").join(
+        clickable(Text(title, style=f"bold {Tone.ACCENT}" if title == current else ""), title) for title in titles
+    )
 
 
 def spread(left: Text, right: Text, width: int) -> Text:

@@ -7,14 +7,13 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from rich.text import Text
 from textual import events
 from textual.app import ComposeResult
 from textual.containers import Container
 
 from septum.console.actions import action
 from septum.console.tones import Tone
-from septum.console.widgets.bar import Bar, clickable
+from septum.console.widgets.bar import Bar, tab_titles
 from septum.console.widgets.detail import Detail
 from septum.console.widgets.paged_list import PagedList
 from septum.console.widgets.sheet import Sheet
@@ -83,8 +82,9 @@ class Browser(View):
         raise NotImplementedError
 
     def compose(self) -> ComposeResult:
-        for index, rows in enumerate(self.lists):
-            rows.border_title = self._section_tabs(index)
+        titles = [section.title for section in self._sections]
+        for title, rows in zip(titles, self.lists, strict=True):
+            rows.border_title = tab_titles(titles, title)
         self._arrange()
         yield self.above
         yield Container(*self.lists, self.detail, classes="split")
@@ -205,12 +205,6 @@ class Browser(View):
     def _arrange(self) -> None:
         for rows in self.lists:
             rows.display = rows is self.rows and not self.has_class("-zoomed")
-
-    def _section_tabs(self, current: int) -> Text:
-        return Text(" · ", style=f"not bold {Tone.MUTED}").join(
-            clickable(Text(section.title, style=f"bold {Tone.ACCENT}" if index == current else ""), section.title)
-            for index, section in enumerate(self._sections)
-        )
 
     async def describe_selected(self) -> None:
         section, row = self.section, self.selected

@@ -31,6 +31,12 @@ T = TypeVar("T")
 _GUTTER = 2
 
 
+def edited(text: str, key: events.Key) -> str | None:
+    """A search after one more key, or None for a key that does not edit it."""
+    edits = {"backspace": text[:-1], "ctrl+u": "", "ctrl+w": text.rstrip().rpartition(" ")[0], "escape": ""}
+    return edits.get(key.key, text + (key.character or "") if key.is_printable else None)
+
+
 class PagedList(Movable, Painted, Generic[T], can_focus=True):
     COMPONENT_CLASSES: ClassVar[set[str]] = {"list--cursor"}
     DEFAULT_CSS = """
@@ -157,17 +163,18 @@ class PagedList(Movable, Painted, Generic[T], can_focus=True):
         self.marks = set()
         self._draw()
 
+    def check_consume_key(self, key: str, character: str | None) -> bool:
+        return self.typing and character is not None and character.isprintable()
+
     def take_key(self, key: events.Key) -> bool:
         """Edits the filter. It is called before the next key is read, so that no typed letter becomes an action."""
         if not self.typing:
             return False
-        text = self.listing.filter.text
-        edits = {"backspace": text[:-1], "ctrl+u": "", "ctrl+w": text.rstrip().rpartition(" ")[0], "escape": ""}
         self.typing = key.key not in ("enter", "escape")
         if key.key == "enter":
             self._draw()
-        elif key.key in edits or key.is_printable:
-            self.narrow(edits.get(key.key, text + (key.character or "")))
+        elif (text := edited(self.listing.filter.text, key)) is not None:
+            self.narrow(text)
         else:
             return False
         return True

@@ -17,7 +17,7 @@ def logged_in(admin, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def patient_keys(monkeypatch):
-    """However busy the machine is, a key waits for the one before it."""
-    for name in ("SHORT_HOLD", "LONG_HOLD"):
-        monkeypatch.setattr(f"septum.console.turns.{name}", PATIENCE)
+def patient_console(monkeypatch):
+    """However busy the machine is, a key waits for the one before it, a message stays, and a slow read is no outage."""
+    for name in ("turns.SHORT_HOLD", "turns.LONG_HOLD", "chrome._MESSAGE_SECONDS", "feed._OVERDUE"):
+        monkeypatch.setattr(f"septum.console.{name}", PATIENCE)

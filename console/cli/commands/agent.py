@@ -35,7 +35,8 @@ async def agent(
     console: Annotated[bool, typer.Option("--console", help="Open the console beside it.")] = False,
 ) -> None:
     """Have a model carry out a task through `execute`. If it is stopped or killed, the same command goes on with it."""
-    from septum.console.cli.commands.run import supervise
+    from septum.console.cli.supervising import supervise
+    from septum.console.ending import leave_soon
     from septum.console.launch import on_a_terminal
     from septum.engine.agent.endpoint import HOW_TO_ADD_ONE, configured_endpoint
     from septum.engine.agent.transcripts import unfinished_run
@@ -64,5 +65,8 @@ async def agent(
         command = (sys.executable, "-P", "-m", "septum", "agent", *options, "--", task)
         together = {SHOWN_TOGETHER: "1"} if sys.stdout.isatty() and sys.stderr.isatty() else {}
         spec = AgentSpec(command=command, run=run, restart=restart, env=together)
-        status = await supervise(engine, [(name, spec)], headless=not (console and on_a_terminal()), quiet=False)
+        headless = not (console and on_a_terminal())
+        status = await supervise(engine, [(name, spec)], headless=headless, quiet=False)
+    if not headless:
+        leave_soon(status)
     raise typer.Exit(status)

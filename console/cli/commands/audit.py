@@ -10,7 +10,7 @@ import typer
 from septum.console import typed
 from septum.console.cli import access, output, paging, prompts
 from septum.console.describe import receipts as describe
-from septum.console.export import write_receipts
+from septum.console.export import export_receipts, write_receipts
 from septum.console.text import counted, moment
 from septum.engine.errors import ConfigError
 
@@ -65,8 +65,8 @@ async def export(
             await write_receipts(desk, sys.stdout)
             return
         total = sum((await desk.totals()).receipts.values())
-        with file.open("x", encoding="utf-8") as opened, output.progress("Exporting", total) as update:
-            written = await write_receipts(desk, opened, update)
+        with output.progress("Exporting", total) as update:
+            written = await export_receipts(desk, file, update)
     output.report({"file": file, "receipts": written}, f"Wrote {counted(written, 'receipt')} to {file}.")
 
 

@@ -22,10 +22,18 @@ async def list_claims(
     state: Annotated[State | None, typer.Option(help="Only those in this state.")] = None,
     limit: paging.Limit = None,
     matching: paging.Matching = "",
+    contradicted: Annotated[bool, typer.Option("--contradicted", help="Only those whose verdict is flagged.")] = False,
 ) -> None:
     """List claims, the latest last."""
     async with access.open_desk() as desk:
-        claims = await paging.records(lambda window: desk.claims.page(state, window), limit, paging.matching(matching))
+        keep = paging.matching(matching)
+        if contradicted:
+            claims = [
+                claim for claim in await desk.claims.contradicted() if state in (None, claim.state) and keep(claim)
+            ]
+            claims = claims[-limit:] if limit else claims
+        else:
+            claims = await paging.records(lambda window: desk.claims.page(state, window), limit, keep)
         now, veil = desk.store.now(), await access.veil_for(desk.store, claims)
     none = f"No claim is {state}." if state else "No claims yet. Put @septum.tool on a function, and call it."
     output.listing(
@@ -39,7 +47,7 @@ async def list_claims(
             "args": argument_summary,
         },
         as_json=lambda claim: describe.claim_json(claim, veil),
-        empty="Nothing matches." if matching else none,
+        empty="Nothing matches." if matching or contradicted else none,
     )
 
 

@@ -7,7 +7,8 @@ import os
 import typer
 
 from septum.console.cli import access, output, prompts
-from septum.console.cli.upstreams import Offering, has_sdk, serving_command, stopping
+from septum.console.cli.upstreams import Offering, serving_command, stopping
+from septum.engine.checks.extras import has_sdk
 from septum.engine.errors import MissingExtra
 
 app = typer.Typer()

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from septum.console.cli import access, output
-from septum.console.cli.upstreams import Offering, has_sdk, serving_command, stopping
+from septum.console.cli.upstreams import Offering, serving_command, stopping
+from septum.engine.checks.extras import has_extra, has_sdk
 from septum.engine.errors import MissingExtra
 
 app = typer.Typer()
@@ -26,7 +26,7 @@ async def serve(
     insecure: Annotated[bool, typer.Option("--insecure", help="Serve beyond loopback without TLS.")] = False,
 ) -> None:
     """Serve MCP at /mcp and the sidecar at /v1. Each client needs an API key: see `septum keys create`."""
-    if not (find_spec("starlette") and find_spec("uvicorn")):
+    if not has_extra("serve"):
         raise MissingExtra.named("mcp", "septum serve")
     no_sdk = None if has_sdk() else MissingExtra.named("mcp", "MCP")
     if no_sdk and (offering.wrapped or offering.servers or offering.tools or offering.openapi):

@@ -26,9 +26,9 @@ async def status() -> None:
     needs = {
         "waiting for approval: septum approvals list": totals.approvals[ApprovalState.PENDING],
         "ambiguous: septum claims list --state ambiguous": totals.claims[State.AMBIGUOUS],
-        "contradicted: see the console's Ambiguous view": totals.contradictions,
+        "contradicted: septum claims list --contradicted": totals.contradictions,
         "held by a guard: septum agents list": len(attention.stops),
-        "held by the librarian: see the console's Chat view": len(attention.held),
+        "held by the librarian: septum chat history --held": len(attention.held),
         "rollback, which holds every write: septum audit acknowledge": int(rolled_back),
     }
     sheet = Sheet()

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from septum.console.cli.upstreams import has_sdk
 from septum.console.demo import buyer
 from septum.console.demo.stage import Stage
+from septum.engine.checks.extras import has_sdk
 
 
 async def prepare(stage: Stage) -> None:

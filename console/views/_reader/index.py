@@ -11,7 +11,7 @@ from textual.message import Message
 from septum.console.actions import action
 from septum.console.text import visible
 from septum.console.tones import Tone, toned
-from septum.console.widgets.paged_list import PagedList
+from septum.console.widgets.paged_list import PagedList, edited
 from septum.console.widgets.table import Column, Table
 
 _LONGEST_SEARCH = 400
@@ -65,14 +65,16 @@ class Index(PagedList[Entry]):
         """Open the folder, or go to the page."""
         super().open()
 
+    def check_consume_key(self, key: str, character: str | None) -> bool:
+        return self.asking and character is not None and character.isprintable()
+
     def take_key(self, key: events.Key) -> bool:
         if not self.asking:
             return False
-        edits = {"backspace": self.words[:-1], "ctrl+u": "", "ctrl+w": self.words.rstrip().rpartition(" ")[0]}
-        if key.key in ("enter", "escape"):
-            self.ask(self.words if key.key == "enter" else "")
-        elif key.key in edits or key.is_printable:
-            self.ask(edits.get(key.key, self.words + (key.character or "")), asking=True)
+        if key.key == "enter":
+            self.ask(self.words)
+        elif (words := edited(self.words, key)) is not None:
+            self.ask(words, asking=key.key != "escape")
         else:
             return False
         return True

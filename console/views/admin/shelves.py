@@ -20,7 +20,7 @@ def table() -> Table[Shelf]:
     columns: list[Column[Shelf]] = [
         Column("shelf", lambda shelf: shelf.name),
         Column("books", lambda shelf: str(shelf.books), right=True),
-        Column("open to", _readers, flex=True),
+        Column("open to", lambda shelf: shelf.audience, flex=True),
     ]
     return Table(columns, key=lambda shelf: shelf.name, empty="No shelves. An admin presses n to create one.")
 
@@ -30,7 +30,7 @@ async def listed(context: Context) -> Sequence[Shelf]:
 
 
 def describe(shelf: Shelf) -> Sheet:
-    return Sheet().field("about", shelf.description).field("books", shelf.books).field("open to", _readers(shelf))
+    return Sheet().field("about", shelf.description).field("books", shelf.books).field("open to", shelf.audience)
 
 
 async def create(context: Context) -> None:
@@ -49,7 +49,7 @@ async def change_readers(context: Context, shelf: Shelf) -> None:
 
     async def submit(answers: Mapping[str, str]) -> None:
         changed = await shelves.set_readers(shelf.name, read_list(answers["readers"]) or None)
-        context.say(f"{changed.name} is open to {_readers(changed)}.")
+        context.say(f"{changed.name} is open to {changed.audience}.")
 
     await context.form(f"Readers of {shelf.name}", [_readers_field(shelf)], accept="Change", submit=submit)
 
@@ -61,10 +61,6 @@ async def remove(context: Context, shelf: Shelf) -> None:
     await context.confirm(f"Remove {shelf.name}?", effect, accept="Remove", danger=True, typed=typed)
     await shelves.remove(shelf.name, with_books=shelf.books > 0)
     context.say(f"Removed the shelf {shelf.name}.")
-
-
-def _readers(shelf: Shelf) -> str:
-    return "everyone" if shelf.readers is None else ", ".join(shelf.readers) or "admins only"
 
 
 def _readers_field(shelf: Shelf | None) -> Field:

@@ -10,13 +10,11 @@ from septum.console.views._stored import in_section
 from septum.console.views.admin import doctor, keys, people, shelves
 from septum.console.widgets.browser import Browser, Section, nothing_selected
 from septum.engine.accounts.accounts import Accounts
-from septum.engine.accounts.session import Role
 from septum.engine.accounts.tokens import KeyInfo, Tokens
 
 
 def _not_admin(view: Browser) -> str | None:
-    session = view.context.session
-    return None if session and session.role is Role.ADMIN else "Only an admin can do this."
+    return None if view.context.is_admin else "Only an admin can do this."
 
 
 def _cannot_manage(view: Browser) -> str | None:

@@ -11,15 +11,13 @@ from septum.console.tones import Tone
 from septum.console.views.library.browsing import Browsing
 from septum.console.views.library.sheets import skill_key
 from septum.console.widgets.dialog import Field
-from septum.engine.accounts.session import Role
 from septum.engine.memory.library.shelves import DEFAULT_SHELF
 from septum.engine.memory.library.skills import Skill
 from septum.engine.memory.library.stacks import Book
 
 
 def _not_an_admin(view: Library) -> str | None:
-    session = view.context.session
-    return None if session and session.role is Role.ADMIN else "Only an admin changes the shelves."
+    return None if view.context.is_admin else "Only an admin changes the shelves."
 
 
 def _path(answers: Mapping[str, str]) -> Path:
@@ -43,7 +41,8 @@ class Library(Browsing):
             added = await self.books.add(
                 _path(answers), shelf=answers["shelf"], title=answers["title"], progress=progress
             )
-            await self.go(added.book.address)
+            if self.is_browsing:  # Or the rest of a search that is being typed would be taken for actions.
+                await self.go(added.book.address)
             done = f"Added {added.book.title}" if added.changed else f"{added.book.title} was already there"
             said = " ".join([f"{done}: {counted(added.book.chapters, 'chapter')}.", *added.warnings])
             self.context.say(said, Tone.WARN if added.warnings else Tone.GOOD)

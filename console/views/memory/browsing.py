@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from enum import StrEnum
 from typing import TYPE_CHECKING
 
-from rich.text import Text
 from textual import events
 from textual.widget import Widget
 
@@ -19,7 +18,7 @@ from septum.console.views._reader.reader import Reader
 from septum.console.views.memory import sheets
 from septum.console.views.memory.folders import EARLIER, MORE, STRETCH, Folders
 from septum.console.views.memory.graph import Drawing, neighbours
-from septum.console.widgets.bar import clickable
+from septum.console.widgets.bar import tab_titles
 from septum.console.widgets.sheet import Sheet
 from septum.engine.errors import NotAllowed, NotFound
 from septum.engine.memory.bundle import Bundle
@@ -29,7 +28,8 @@ from septum.engine.memory.opening import open_bundle
 if TYPE_CHECKING:
     from septum.console.context import Context
 
-HEALTH = "//health"
+HEALTH, IMPORTED = "//health", "//imported"
+_TITLES = {HEALTH: "Graph health", IMPORTED: "The last import"}
 
 _MOST_HITS = 50
 _CHARACTERS_AT_ONCE = 30_000
@@ -63,6 +63,7 @@ class Browsing(Reader):
         self.concept: Concept | None = None
         """The file on the page, as it was when drawn."""
         self.revision: int | None = None
+        self.last_import = Sheet()
         self._most = _CHARACTERS_AT_ONCE
         self._drawn: str | None = None
         self._opened_bundle: tuple[Bundle, Folders] | None = None
@@ -136,10 +137,10 @@ class Browsing(Reader):
             self.concept, self.map.display = None, False
             raise
         if concept is None:
-            self.frame("Graph health" if key == HEALTH else "")
+            self.frame(_TITLES.get(key or "", ""))
             sheet = await self._without_a_file(key)
         else:
-            self.frame(self._tabs(), f"{concept.path} · v{concept.version}")
+            self.frame(tab_titles([side.value for side in Side], self.side), f"{concept.path} · v{concept.version}")
             sheet = await self._side_of(concept)
         self.concept = concept
         self.page.present(sheet, (key, self.side, self.index.words))
@@ -204,6 +205,8 @@ class Browsing(Reader):
     async def _without_a_file(self, key: str | None) -> Sheet:
         if key == HEALTH:
             return sheets.health_sheet(await self.bundle.health())
+        if key == IMPORTED:
+            return self.last_import
         if key is None or "//" in key:
             return Sheet() if key or self.index.words else sheets.welcome()
         return sheets.folder_sheet(key, await self.bundle.children(key, limit=STRETCH))
@@ -237,9 +240,3 @@ class Browsing(Reader):
             self.map.present(Sheet().add(Drawing(graph, _ROWS_OF_MAP)), graph.centre)
         elif self.map.has_focus:
             self.take_focus()
-
-    def _tabs(self) -> Text:
-        return Text(" · ", style=f"not bold {Tone.MUTED}").join(
-            clickable(Text(side.value, style=f"bold {Tone.ACCENT}" if side is self.side else ""), side.value)
-            for side in Side
-        )

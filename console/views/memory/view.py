@@ -9,7 +9,7 @@ from septum.console.actions import action
 from septum.console.text import age, counted
 from septum.console.tones import Tone
 from septum.console.views.memory import sheets
-from septum.console.views.memory.browsing import Side, has_file
+from septum.console.views.memory.browsing import IMPORTED, Side, has_file
 from septum.console.views.memory.writing import Writing, own_run
 from septum.console.widgets.dialog import Field
 from septum.console.widgets.sheet import Sheet
@@ -119,9 +119,14 @@ class Memory(Writing):
             summary = (
                 f"Imported {counted(done.concepts, 'concept')}: {done.added:,} files added, {done.updated:,} updated."
             )
-            self.context.say(summary)
-            if done.skipped or done.warnings:
-                await self.context.tell(summary, sheets.import_sheet(done))
+            if not (problems := [*done.skipped, *done.warnings]):
+                return self.context.say(summary)
+            first = ", ".join(file.path for file in problems[:3])
+            # A dialog would take the keys of an operator who has gone on to something else.
+            self.context.say(f"{summary} {counted(len(problems), 'file')} to look at: {first}", Tone.WARN)
+            self.last_import = sheets.import_sheet(done)
+            if self.is_browsing:
+                await self.go(IMPORTED)
 
         self.in_background("Importing", work)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib.util
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,6 +9,7 @@ from pathlib import Path
 from septum.engine.checks.doctor.declarations import Survey, survey
 from septum.engine.checks.doctor.storage import STORE_CHECKS, refusal, store_findings
 from septum.engine.checks.doctor.tools import tool_findings
+from septum.engine.checks.extras import EXTRAS, has_extra
 from septum.engine.config.loading import load_config
 from septum.engine.config.model import Config
 from septum.engine.config.wrapping import unmatched
@@ -20,16 +20,6 @@ from septum.stores import bridge
 from septum.stores.contract import Finding
 
 CONFIGURATION = "configuration"
-
-_EXTRAS = {
-    "mcp": ("mcp", "starlette", "uvicorn"),
-    "serve": ("starlette", "uvicorn"),
-    "langgraph": ("langgraph",),
-    "crewai": ("crewai",),
-    "postgres": ("psycopg",),
-    "redis": ("redis",),
-    "semantic": ("onnxruntime", "tokenizers"),
-}
 
 
 async def examine(tool_files: Sequence[Path] = (), settings: Settings | None = None) -> list[Finding]:
@@ -74,16 +64,9 @@ def _credentials(config: Config) -> Iterator[Finding]:
                 yield Finding("reconciler", "warn", detail, "Set it for the agents and for the console.")
 
 
-def _is_installed(module: str) -> bool:
-    try:
-        return importlib.util.find_spec(module) is not None
-    except (ImportError, ValueError):
-        return False
-
-
 def _extras(config: Config, found: Survey) -> Iterator[Finding]:
     """That of the store is asked for when the store is opened."""
-    absent = [extra for extra, modules in _EXTRAS.items() if not all(map(_is_installed, modules))]
+    absent = [extra for extra in EXTRAS if not has_extra(extra)]
     needed = dict.fromkeys(found.modules, "The project's code")
     needed |= {key: f"`{key}:` in septum.yaml" for key in ("mcp", "serve") if getattr(config, key).model_fields_set}
     if missing := [extra for extra in absent if extra in needed]:

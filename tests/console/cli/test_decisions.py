@@ -1,4 +1,6 @@
 import json
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -115,3 +117,11 @@ async def test_a_listing_is_narrowed_as_in_the_console(shop):
     assert [found["id"] for found in cli("approvals", "list", "--filter", "run:=agent-1", "--json").json] == [wanted]
     assert len(cli("claims", "list", "--filter", "tool:refund a-17", "--json").json) == 1
     assert cli("claims", "list", "--filter", "!refund").err == "Nothing matches.\n"
+
+
+async def test_an_export_that_is_cut_short_leaves_no_file(shop, settings, tmp_path):
+    await shop.refund("A-1", 100)
+    with closing(sqlite3.connect(settings.home / "septum.db")) as database, database:
+        database.execute("UPDATE records SET body = zeroblob(80) WHERE name LIKE '%/receipt/%'")
+    assert cli("audit", "export", file := tmp_path / "receipts.jsonl").status == 1
+    assert not file.exists()

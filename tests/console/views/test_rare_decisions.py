@@ -11,7 +11,7 @@ from septum.engine.errors import ApprovalPending, Paused
 from septum.engine.ledger.veil import Veil
 from septum.engine.operation import Operation
 from tests.support.accounts import make_admin, make_user
-from tests.support.console import console
+from tests.support.console import cli, console
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
@@ -56,12 +56,13 @@ async def test_a_contradicted_verdict_comes_back_until_it_is_dismissed(engine, d
     await desk.claims.resolve(admin, row.id, completed=False, reason="not in the books")
     wake.set()
     await paying
+    assert [claim["id"] for claim in cli("claims", "list", "--contradicted", "--json").json] == [row.id]
     async with console(engine, session=admin, view="ambiguous", size=(80, 40)) as operator:
         await operator.sees("▲ contradicted", "paid after all")
         await operator.press("x", "y")
         await eventually(lambda: not operator.app.feed.attention.totals.contradictions)
         await operator.sees("Dismissed")
-    assert await desk.claims.contradicted() == []
+    assert cli("claims", "list", "--contradicted", "--json").json == []
 
 
 async def test_a_rollback_holds_writes_until_it_is_acknowledged(settings, tmp_path):

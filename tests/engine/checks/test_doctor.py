@@ -9,7 +9,8 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from septum.engine.checks.doctor import examination, storage
+from septum.engine.checks import extras
+from septum.engine.checks.doctor import storage
 from septum.engine.engine import Engine
 from tests.support import servers
 from tests.support.accounts import make_admin
@@ -218,7 +219,7 @@ async def test_a_clock_that_went_back_fails(used):
 
 
 def test_an_extra_fails_only_where_it_is_needed(project, monkeypatch):
-    monkeypatch.setattr(examination, "_is_installed", lambda module: module != "crewai")
+    monkeypatch.setattr(extras, "_is_installed", lambda module: module != "crewai")
     assert about(doctor()[1], "extras") == [("pass", "not installed: crewai")]
     (project / "crew.py").write_text("from septum import crewai\n")
     assert 'pip install ".[crewai]"' in cli("doctor").out and doctor()[0] == 1
@@ -302,3 +303,9 @@ def test_the_arguments_that_the_file_names_are_held_against_the_tools(project, c
     found = [each for each in doctor()[1] if each["check"] == "tools" and each["status"] in ("warn", "fail")]
     assert [each["status"] for each in found] == ([status] if status else [])
     assert all(words in f"{each['detail']} {each['remedy']}" for each in found)
+
+
+def test_the_older_mcp_sdk_does_not_pass_for_the_extra(project, monkeypatch):
+    monkeypatch.setattr(extras, "_is_installed", lambda module: module != "mcp_types")
+    (project / "septum.yaml").write_text("mcp:\n  upstreams: {}\n")
+    assert [each["check"] for each in json.loads(cli("doctor", "--json").out) if each["status"] == "fail"] == ["extras"]

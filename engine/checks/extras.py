@@ -1,0 +1,33 @@
+"""Which of the optional parts are installed. None of them is imported."""
+
+from __future__ import annotations
+
+import importlib.util
+
+_SDK = ("mcp", "mcp_types")
+"""Only 2.x has the second. CrewAI installs 1.x."""
+EXTRAS = {
+    "mcp": (*_SDK, "starlette", "uvicorn"),
+    "serve": ("starlette", "uvicorn"),
+    "langgraph": ("langgraph",),
+    "crewai": ("crewai",),
+    "postgres": ("psycopg",),
+    "redis": ("redis",),
+    "semantic": ("onnxruntime", "tokenizers"),
+}
+
+
+def has_extra(extra: str) -> bool:
+    return all(map(_is_installed, EXTRAS[extra]))
+
+
+def has_sdk() -> bool:
+    """That of MCP, which is all that it takes to speak it on stdio."""
+    return all(map(_is_installed, _SDK))
+
+
+def _is_installed(module: str) -> bool:
+    try:
+        return importlib.util.find_spec(module) is not None
+    except (ImportError, ValueError):
+        return False
