@@ -64,6 +64,14 @@ async def chain_start(store: Store, chain: str) -> Head:
     return Head(*json.loads(entry.body)) if entry else Head(chain, 0, "")
 
 
+async def drop_pruned(store: Store) -> None:
+    """Each process leaves a file, which vouches for nothing once its receipts have been pruned."""
+    for name in store.key_folder.names(_FOLDER):
+        heads = [anchor.head for anchor in _read(store, name)]
+        if all([(await chain_start(store, head.chain)).number >= head.number for head in heads]):
+            store.key_folder.remove(name)
+
+
 async def broken(store: Store, anchors: list[Anchor]) -> list[Anchor]:
     """The anchors whose receipts the store no longer has."""
     acknowledged, *entries = await store.get_many([ACKNOWLEDGED, *(anchor.head.ref for anchor in anchors)])

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from septum.engine.approvals.approval import APPROVAL, OPEN, Approval, ApprovalState, asking_ref
 from septum.engine.guards import pruning as kept_by_guards
-from septum.engine.ledger.anchors import CHAIN_START
+from septum.engine.ledger.anchors import CHAIN_START, drop_pruned
 from septum.engine.ledger.claim import CLAIM, Claim, State
 from septum.engine.ledger.ledger import Ledger, LedgerTransaction
 from septum.engine.ledger.receipts import RECEIPT, Receipt
@@ -33,7 +33,9 @@ async def prune(ledger: Ledger, until: float, actor: str) -> Pruned:
 
     await ledger.transact(announce)
     await kept_by_guards.prune(ledger.store, until)
-    return Pruned(await _claims(ledger, until), await _approvals(ledger, until), await _receipts(ledger.store, until))
+    gone = Pruned(await _claims(ledger, until), await _approvals(ledger, until), await _receipts(ledger.store, until))
+    await drop_pruned(ledger.store)
+    return gone
 
 
 async def _batches(store: Store, query: Page | KeyPage) -> AsyncIterator[list[Entry]]:

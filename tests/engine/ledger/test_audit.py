@@ -105,6 +105,22 @@ async def test_pruning_keeps_the_identity_of_finished_writes_and_all_that_is_ope
     assert (pay(2), ran, await kinds(desk), len(await desk.claims.page())) == (0.5, [1, 0, 2], set(), 2)
 
 
+async def test_pruning_removes_the_anchors_of_old_processes_and_keeps_the_rest(engine, desk, admin, clock, settings):
+    async def as_a_process(n):
+        before = set(engine.store.key_folder.names("anchors"))
+        async with septum.Engine(settings=settings) as other:
+            other.store.backend._clock = engine.store.now
+            other.tool(lambda n: n, name="pay", key="n")(n)
+        return set(engine.store.key_folder.names("anchors")) - before
+
+    [old] = await as_a_process(1)
+    clock.advance(1000)
+    [recent] = await as_a_process(2)
+    await desk.audit.prune(admin, older_than=500)
+    left = engine.store.key_folder.names("anchors")
+    assert (old in left, recent in left, await kinds(desk)) == (False, True, set())
+
+
 async def test_a_damaged_record_is_listed_and_does_not_hide_the_rest(desk, receipts, settings):
     with sqlite3.connect(settings.home / "septum.db") as database:
         database.execute(
