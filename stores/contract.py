@@ -27,7 +27,7 @@ class Record(NamedTuple):
     state: str
     group: str | None
     sequence: int
-    """Rises with each write in the namespace, so it orders records by their last change."""
+    """Rises with each write in the namespace, so it orders records by their last change. But see `Put.in_place`."""
     body: bytes
 
 
@@ -39,6 +39,8 @@ class Put(NamedTuple):
     body: bytes
     state: str = ""
     group: str | None = None
+    in_place: bool = False
+    """Nobody pages such records by last change, so a backend may leave the sequence, and its indexes, as they are."""
 
 
 class Delete(NamedTuple):

@@ -119,9 +119,10 @@ class Store:
             generation, cipher, same_keys = self._sealing
             sealed: list[Change] = []
             for change in changes:
-                if type(change) is Put:
-                    ref, expect, body, state, group = change
-                    change = Put(ref, expect, generation + cipher.seal(body, _context(ref, state, group)), state, group)
+                if isinstance(change, Put):
+                    ref, expect, body, state, group, in_place = change
+                    body = generation + cipher.seal(body, _context(ref, state, group))
+                    change = Put(ref, expect, body, state, group, in_place)
                 sealed.append(change)
             try:
                 return await self.backend.commit([*sealed, same_keys, self._same_store])

@@ -96,7 +96,7 @@ class Budget(Configured):
                 call.run, self.name, "the usage of a model's turn was not reported, so the total is unknown"
             )
         warnings = []
-        for gauge in current.gauges(steps, now) if current.fullest(steps + 1, now) >= self.warn_at else ():
+        for gauge in current.gauges(steps, now) if current.is_near(self.warn_at, steps + 1, now) else ():
             if gauge.is_spent and not excused:
                 raise HardStop.of(call.run, self.name, f"it has used {gauge.text}")
             gauge = Gauge("steps", steps + 1, gauge.ceiling) if gauge.name == "steps" else gauge
@@ -114,7 +114,7 @@ class Budget(Configured):
         if self.steps and not stops.is_excused(call):
             ceiling = current.ceiling("steps")
             expected, call.notes["round"] = _queue_of(ref.key).take(steps, ceiling, call.notes.get("round"))
-        transaction.stage(Put(ref, expected, b""))
+        transaction.stage(Put(ref, expected, b"", in_place=True))
 
     async def settled(
         self, call: Call, value: object, error: BaseException | None, transaction: LedgerTransaction

@@ -60,13 +60,16 @@ class Meter(Stored):
     warned: tuple[str, ...] = ()
 
     def gauges(self, steps: int, now: float) -> list[Gauge]:
-        used = {"seconds": now - self.started_at, "steps": steps, **self.spent}
+        used = self._used(steps, now)
         return [Gauge(name, used.get(name, 0), self.ceiling(name)) for name in self.allowance]
 
-    def fullest(self, steps: int, now: float) -> float:
-        """The largest fraction that any of its gauges would show."""
-        used, off = {"seconds": now - self.started_at, "steps": steps, **self.spent}, self.written_off
-        return max([used.get(name, 0) / (allowed + off.get(name, 0)) for name, allowed in self.allowance.items()])
+    def is_near(self, fraction: float, steps: int, now: float) -> bool:
+        """Whether any gauge would show that much. Every call asks, and the gauges cost more to make."""
+        used = self._used(steps, now)
+        return any(used.get(name, 0) / self.ceiling(name) >= fraction for name in self.allowance)
+
+    def _used(self, steps: int, now: float) -> dict[str, float]:
+        return {"seconds": now - self.started_at, "steps": steps, **self.spent}
 
     def ceiling(self, name: str) -> float:
         return self.allowance[name] + self.written_off.get(name, 0)

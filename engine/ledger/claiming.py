@@ -68,7 +68,7 @@ def new_attempt(call: Call, slot: Slot, plan: Plan, now: float, approval_id: str
         timeline=(Moment(now, "claimed", "attempt 1"),),
     )
     if earlier is not None:
-        fields.update(_inherited(earlier, now))
+        fields.update(_inherited(earlier, next_fence(plan), now))
     if approval_id is not None:
         fields.update(confirmed=True, approval_id=approval_id)
     if operation.uses_provider_key:
@@ -76,10 +76,9 @@ def new_attempt(call: Call, slot: Slot, plan: Plan, now: float, approval_id: str
     return blank.but(**fields)
 
 
-def _inherited(earlier: Claim, now: float) -> dict[str, Any]:
+def _inherited(earlier: Claim, fence: int, now: float) -> dict[str, Any]:
     kept = ("first_started_at", "verdicts", "late_finishes", "reconciliations", "replays")
     fields = {name: getattr(earlier, name) for name in kept}
-    fence = earlier.fence + 1
     timeline = (*earlier.timeline[-30:], Moment(now, "claimed", f"attempt {fence}"))
     fields.update(fence=fence, revision=earlier.revision + 1, timeline=timeline)
     if earlier.state is State.AMBIGUOUS:
@@ -95,7 +94,8 @@ def stage(transaction: LedgerTransaction, call: Call, slot: Slot, plan: Plan, cl
     if slot.rule is Rule.ARGUMENTS and generation.number:
         identity.remember(transaction, slot, call.run, claim.id)
     if call.scope.runless and not call.is_read:
-        transaction.stage(Put(identity.latest_write_ref(transaction.store, call.run), None, claim.id.encode()))
+        latest = identity.latest_write_ref(transaction.store, call.run)
+        transaction.stage(Put(latest, None, claim.id.encode(), in_place=True))
     stage_step(transaction, call, claim.id)
 
 
