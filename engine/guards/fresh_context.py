@@ -108,6 +108,6 @@ class FreshContext(ToolRule):
         noted = call.notes.get(note := self._note)
         if noted is None or noted[0] != call.digest:
             refs = self._entities(call, transaction.store) or [_ANY_ENTITY]
-            noted = call.notes[note] = (call.digest, [Put(ref, None, b"") for ref in refs])
+            noted = call.notes[note] = (call.digest, [Put(ref, None, b"", in_place=True) for ref in refs])
         for put in noted[1]:
             transaction.stage(put)

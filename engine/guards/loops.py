@@ -157,7 +157,7 @@ class LoopGuard(Configured):
                 return  # A twin that ran at the same time has been counted.
             now = transaction.store.now()
             visit.ended = Action(now, visit.call, short_digest(str(now) if visit.is_fresh_start else outcome, 4), kind)
-        transaction.stage(Put(visit.ref, None, visit.trail.add(visit.ended, self._length)))
+        transaction.stage(Put(visit.ref, None, visit.trail.add(visit.ended, self._length), in_place=True))
 
 
 def _text_of(value: Any) -> str:

@@ -10,13 +10,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from septum.engine.ledger.receipts import Journal, Note
+from septum.engine.ledger.turns import Turns
 from septum.stores import bridge
 from septum.stores.bridge import Reply
 from septum.stores.contract import Change, Ref, is_light
 from septum.stores.errors import Conflict, StoreError, StoreUnavailable
-from septum.stores.turns import Turns
 
-_LARGEST_GROUP = 32
+_SMALLEST_SPLIT, _LARGEST_GROUP = 8, 64
 
 
 class _Share(NamedTuple):
@@ -55,8 +55,10 @@ class SharedCommits:
             touched.update(refs)
         if len(apart) == 1:
             apart, overlapping = [], shares
-        for start in range(0, len(apart), _LARGEST_GROUP):
-            group = apart[start : start + _LARGEST_GROUP]
+        # No more than half of the callers go together, so that the others have work to do while the disk has.
+        size = max(_SMALLEST_SPLIT, min(-(-len(self._under_way) // 2), _LARGEST_GROUP))
+        for start in range(0, len(apart), size):
+            group = apart[start : start + size]
             changes = [change for share in group for change in share.changes]
             task = asyncio.create_task(self._journal.commit(changes, [note for share in group for note in share.notes]))
             self._groups[task] = group

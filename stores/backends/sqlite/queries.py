@@ -1,4 +1,4 @@
-"""The SQL that reads and writes records."""
+"""The SQL that reads records."""
 
 from __future__ import annotations
 
@@ -7,18 +7,15 @@ import heapq
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain, islice
+from itertools import islice
 from typing import Any
 
-from septum.stores.contract import ABSENT, Change, Check, KeyPage, Page, Put, Record, Ref
+from septum.stores.contract import KeyPage, Page, Record, Ref
 
 _COLUMNS = "name, version, list, party, sequence, body"
-_VERSIONS = "name, version, list"
-_NO_ROW = (None, ABSENT, None)
-_AND_LAST_SEQUENCE = " UNION ALL SELECT NULL, n, NULL FROM tallies WHERE list = ''"
-_NAMES_PER_QUERY = 256
-_ROWS_PER_INSERT = 64
-_PAST_ASCII = "\x7f"
+NAMES_PER_QUERY = 256
+_ROWS_PER_FETCH = 256
+PAST_ASCII = "\x7f"
 _LAST_SEQUENCE = 2**63 - 1
 
 
@@ -32,16 +29,16 @@ def _record(row: tuple[Any, ...], ref: Ref | None = None) -> Record:
 
 
 @functools.lru_cache(maxsize=256)
-def _selecting(columns: str, count: int, more: str = "") -> str:
+def selecting(columns: str, count: int, more: str = "") -> str:
     # With IN, SQLite would first build a temporary index of the names.
     return f"SELECT {columns} FROM (VALUES {','.join(['(?)'] * count)}) CROSS JOIN records ON name = column1{more}"
 
 
-def _named(connection: sqlite3.Connection, columns: str, names: Sequence[str]) -> list[Any]:
-    if 0 < len(names) <= _NAMES_PER_QUERY:
-        return connection.execute(_selecting(columns, len(names)), names).fetchall()
-    parts = (names[start : start + _NAMES_PER_QUERY] for start in range(0, len(names), _NAMES_PER_QUERY))
-    return [row for part in parts for row in _named(connection, columns, part)]
+def named(connection: sqlite3.Connection, columns: str, names: Sequence[str]) -> list[Any]:
+    if 0 < len(names) <= NAMES_PER_QUERY:
+        return connection.execute(selecting(columns, len(names)), names).fetchall()
+    parts = (names[start : start + NAMES_PER_QUERY] for start in range(0, len(names), NAMES_PER_QUERY))
+    return [row for part in parts for row in named(connection, columns, part)]
 
 
 @contextmanager
@@ -56,11 +53,11 @@ def _snapshot(connection: sqlite3.Connection) -> Iterator[None]:
 
 def get(connection: sqlite3.Connection, namespace: str, refs: Sequence[Ref]) -> list[Record | None]:
     names = [f"{namespace}/{kind}/{key}" for kind, key in refs]
-    if len(names) <= _NAMES_PER_QUERY:
-        rows = _named(connection, _COLUMNS, names)
+    if len(names) <= NAMES_PER_QUERY:
+        rows = named(connection, _COLUMNS, names)
     else:
         with _snapshot(connection):
-            rows = _named(connection, _COLUMNS, names)
+            rows = named(connection, _COLUMNS, names)
     if not rows:
         return [None] * len(names)
     found = {row[0]: row for row in rows}
@@ -74,7 +71,7 @@ def page(connection: sqlite3.Connection, namespace: str, query: Page | KeyPage) 
         lowest = start if query.after is None else max(start, space + query.after + "\x01")
         rows = connection.execute(
             f"SELECT {_COLUMNS} FROM records WHERE name >= ? AND name < ? ORDER BY name LIMIT ?",
-            (lowest, start + _PAST_ASCII, query.limit),
+            (lowest, start + PAST_ASCII, query.limit),
         ).fetchall()
     elif query.group is not None:
         rows = _listed(connection, _COLUMNS, "party", space + query.group, query)
@@ -85,7 +82,7 @@ def page(connection: sqlite3.Connection, namespace: str, query: Page | KeyPage) 
         with _snapshot(connection):
             lists = [_listed(connection, "sequence, name", "list", name, query) for name in _tallies(connection, space)]
             names = [name for _, name in islice(heapq.merge(*lists, reverse=query.newest_first), query.limit)]
-            rows = sorted(_named(connection, _COLUMNS, names), key=lambda row: row[4], reverse=query.newest_first)
+            rows = sorted(named(connection, _COLUMNS, names), key=lambda row: row[4], reverse=query.newest_first)
     return [_record(row) for row in rows]
 
 
@@ -101,18 +98,18 @@ def everything(connection: sqlite3.Connection, namespace: str) -> sqlite3.Cursor
     """One statement reads one moment for as long as it is open. The plus sign keeps it in table order, unsorted."""
     return connection.execute(
         f"SELECT {_COLUMNS} FROM records WHERE +name >= ? AND +name < ? ORDER BY sequence",
-        (f"{namespace}/", f"{namespace}/{_PAST_ASCII}"),
+        (f"{namespace}/", f"{namespace}/{PAST_ASCII}"),
     )
 
 
 def next_records(cursor: sqlite3.Cursor) -> list[Record]:
-    return [_record(row) for row in cursor.fetchmany(_ROWS_PER_INSERT * 4)]
+    return [_record(row) for row in cursor.fetchmany(_ROWS_PER_FETCH)]
 
 
 def _tallies(connection: sqlite3.Connection, prefix: str) -> dict[str, int]:
     return dict(
         connection.execute(
-            "SELECT list, n FROM tallies WHERE list >= ? AND list < ? AND n > 0", (prefix, prefix + _PAST_ASCII)
+            "SELECT list, n FROM tallies WHERE list >= ? AND list < ? AND n > 0", (prefix, prefix + PAST_ASCII)
         )
     )
 
@@ -127,81 +124,3 @@ def counts(connection: sqlite3.Connection, namespace: str) -> dict[str, dict[str
 
 def last_sequence(connection: sqlite3.Connection) -> int:
     return int(connection.execute("SELECT n FROM tallies WHERE list = ''").fetchall()[0][0])
-
-
-def apply(connection: sqlite3.Connection, namespace: str, batches: Sequence[Sequence[Change]]) -> list[bool]:
-    """Inside a write transaction, apply each batch whose conditions hold, in order, and say which did.
-
-    The conditions are judged in memory, so a group of any size takes the same few statements.
-    """
-    names = {(ref := change[0]): f"{namespace}/{ref[0]}/{ref[1]}" for batch in batches for change in batch}
-    current, first = _versions(connection, [*names.values()])
-    sequence = first
-    rows: dict[str, tuple[Any, ...] | None] = {}
-    tallies: dict[str, int] = {}
-    applied = []
-    for batch in batches:
-        for change in batch:
-            if change[1] is not None and change[1] != current.get(names[change[0]], _NO_ROW)[1]:
-                applied.append(False)
-                break
-        else:
-            applied.append(True)
-            for change in batch:
-                if type(change) is Check:
-                    continue
-                sequence += 1
-                name = names[change[0]]
-                _, version, listed = current.pop(name, _NO_ROW)
-                if listed is not None:
-                    tallies[listed] = tallies.get(listed, 0) - 1
-                rows[name] = None
-                if type(change) is Put:
-                    (kind, _), _, body, state, group = change
-                    listed = f"{namespace}/{kind}/{state}"
-                    current[name] = (name, version + 1, listed)
-                    tallies[listed] = tallies.get(listed, 0) + 1
-                    rows[name] = (sequence, name, version + 1, listed, group and f"{namespace}/{kind}/{group}", body)
-    if sequence > first:
-        tallies[""] = sequence - first
-        _write(connection, rows, tallies)
-    return applied
-
-
-def _versions(connection: sqlite3.Connection, names: Sequence[str]) -> tuple[dict[str, Any], int]:
-    """Name, version and list of those records that exist, and the last sequence."""
-    first = names[:_NAMES_PER_QUERY] or [""]
-    rows = connection.execute(_selecting(_VERSIONS, len(first), _AND_LAST_SEQUENCE), first).fetchall()
-    if len(names) > _NAMES_PER_QUERY:
-        rows += _named(connection, _VERSIONS, names[_NAMES_PER_QUERY:])
-    found = {row[0]: row for row in rows}
-    return found, found.pop(None)[1]
-
-
-@functools.lru_cache(maxsize=_ROWS_PER_INSERT)
-def _replacing(count: int) -> str:
-    return f"REPLACE INTO records VALUES {','.join(['(?,?,?,?,?,?)'] * count)}"
-
-
-@functools.lru_cache(maxsize=32)
-def _tallying(count: int) -> str:
-    return (
-        f"INSERT INTO tallies VALUES {','.join(['(?,?)'] * count)} ON CONFLICT (list) DO UPDATE SET n = n + excluded.n"
-    )
-
-
-def _write(connection: sqlite3.Connection, rows: dict[str, tuple[Any, ...] | None], tallies: dict[str, int]) -> None:
-    kept = [*filter(None, rows.values())]
-    if len(kept) < len(rows):
-        connection.executemany("DELETE FROM records WHERE name = ?", [(name,) for name in rows if not rows[name]])
-    for start in range(0, len(kept), _ROWS_PER_INSERT):
-        part = kept[start : start + _ROWS_PER_INSERT]
-        connection.execute(_replacing(len(part)), [*chain(*part)])
-    connection.execute(_tallying(len(tallies)), [*chain(*tallies.items())])
-
-
-def drop(connection: sqlite3.Connection, namespace: str) -> None:
-    bounds = (f"{namespace}/", f"{namespace}/{_PAST_ASCII}")
-    connection.execute("DELETE FROM records WHERE name >= ? AND name < ?", bounds)
-    connection.execute("DELETE FROM tallies WHERE list >= ? AND list < ?", bounds)
-    connection.execute("UPDATE tallies SET n = n + 1 WHERE list = ''")

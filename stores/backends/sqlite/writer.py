@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
+import asyncio
 import sqlite3
 import time
 from collections.abc import Callable, Sequence
 
 from septum.stores import bridge
-from septum.stores.backends.sqlite import queries, schema
+from septum.stores.backends.sqlite import changing, schema
 from septum.stores.backends.sqlite.connections import Connect, Lane
-from septum.stores.bridge import Reply
 from septum.stores.contract import Change, is_light
-from septum.stores.errors import StoreUnavailable
-from septum.stores.turns import Turns
 
 Batch = Sequence[Change]
 
@@ -34,34 +32,26 @@ class Writer(Lane[Batch]):
         self._namespace, self._timeout = namespace, timeout
         self._usual_seconds = _QUICK_SECONDS
         self._made_on_loop = 0
-        self._was_alone_on: object = None
         self._without_checkpoints: sqlite3.Connection | None = None
-        self._turns: Turns[tuple[Batch, Reply[bool]]] = Turns(self._end_of_turn)
+
+    def after_fork(self) -> None:
+        super().after_fork()
+        self._under_way: list[None] = []
 
     async def commit(self, batch: Batch) -> bool:
         """Whether the batch's conditions held, once it is durable."""
-        if (loop := bridge.current_loop()) is None:
+        if bridge.current_loop() is None:
             return bool(await self.submit(batch))
-        if self._was_alone_on is loop:
-            # It probably still is. Only every other commit skips its turn, so each write lets the other tasks run.
-            self._was_alone_on = None
-            if applied := self._on_loop(batch):
-                return applied[0]
-        reply: Reply[bool] = Reply()
-        self._turns.add(loop, (batch, reply))
-        return await reply
-
-    def _end_of_turn(self, group: list[tuple[Batch, Reply[bool]]]) -> None:
-        batch, reply = group[0]
+        self._under_way.append(None)  # A list, because threads may count at the same time.
         try:
-            applied = self._on_loop(batch) if len(group) == 1 else None
-        except Exception as error:
-            return bridge.deliver([reply.fail(error)])
-        except BaseException:
-            bridge.deliver([reply.fail(StoreUnavailable("A commit was interrupted, and may have been made."))])
-            raise
-        self._was_alone_on = bridge.current_loop() if applied else None
-        return bridge.deliver([reply.set(applied[0])]) if applied else self.hand_over(group)
+            if len(self._under_way) > 1 or (applied := self._on_loop(batch)) is None:
+                return bool(await self.submit(batch))
+            if self._made_on_loop % 2:
+                # A write is two commits, so each lets the other tasks run, and they find that they have company.
+                await asyncio.sleep(0)
+            return applied[0]
+        finally:
+            self._under_way.pop()
 
     def _on_loop(self, batch: Batch) -> list[bool] | None:
         """None if it is for the thread to make."""
@@ -89,7 +79,7 @@ class Writer(Lane[Batch]):
 
     def _timed(self, connection: sqlite3.Connection, batches: Sequence[Batch], timeout: float) -> list[bool]:
         started = time.monotonic()
-        applied = schema.write(connection, timeout, queries.apply, self._namespace, batches)
+        applied = schema.write(connection, timeout, changing.apply, self._namespace, batches)
         if len(batches) == 1 and applied[0]:
             # One long checkpoint says little of the disk, and must not count against it for long.
             seconds = min(time.monotonic() - started, 10 * _QUICK_SECONDS)

@@ -216,17 +216,21 @@ async def test_cancelling_a_tool_leaves_it_ambiguous_and_a_verdict_waits_for_the
     assert (await desk.claims.get(claim.id)).state == "ambiguous"
 
 
-async def test_a_call_cancelled_during_its_claim_is_released_as_never_started(engine, desk):
-    ran = []
+async def test_a_call_cancelled_during_its_claim_is_released_as_never_started(engine, desk, monkeypatch):
+    ran, commit = [], engine.store.commit
 
     @engine.tool
     async def pay():
         ran.append(1)
 
-    task = asyncio.create_task(pay())
-    for _ in range(2):  # One turn of the loop to decide, and one to hand the commit over.
+    async def cancelled_meanwhile(changes):
+        await commit(changes)
+        asyncio.current_task().cancel()
         await asyncio.sleep(0)
-    task.cancel()
+
+    with monkeypatch.context() as patch, pytest.raises(asyncio.CancelledError):
+        patch.setattr(engine.store, "commit", cancelled_meanwhile)
+        await asyncio.create_task(pay())
     await eventually(lambda: desk.claims.page("failed"))
     await pay()
     assert ran == [1]

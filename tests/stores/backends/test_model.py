@@ -11,6 +11,7 @@ from septum.stores.errors import Conflict
 
 # Each list holds names of which one is the start of another.
 KINDS = ["k", "k2", "k-"]
+UNORDERED = "k-"  # Its records may be changed in place.
 KEYS = ["a", "a/", "a/b", "a0", "ab", "B", "~"]
 STATES = ["", "on", "only"]
 GROUPS = [None, "g", "g/1"]
@@ -64,6 +65,9 @@ def some_change(dice, model, ref):
     expect = model.version(ref) if dice.random() < 0.85 else dice.randrange(3)
     loose = dice.choice([expect, expect, None])
     put = Put(ref, loose, dice.randbytes(dice.randrange(9)), dice.choice(STATES), dice.choice(GROUPS))
+    if ref.kind == UNORDERED:
+        plain = put._replace(state="", group=None) if dice.random() < 0.7 else put
+        put = plain._replace(in_place=dice.random() < 0.7)
     return dice.choice([put, put, put, Delete(ref, loose), Check(ref, expect)])
 
 
@@ -99,5 +103,6 @@ async def test_a_backend_agrees_with_the_model(backend, seed):
         assert [kept(record) for record in await backend.get(REFS)] == [model.records.get(ref) for ref in REFS]
         assert await backend.counts() == model.counts()
         query, fields = some_query(dice)
-        assert [kept(record) for record in await every_page(backend, query, fields)] == model.matches(query(**fields))
+        arranged = sorted if fields["kind"] == UNORDERED and query is Page else list
+        assert arranged(map(kept, await every_page(backend, query, fields))) == arranged(model.matches(query(**fields)))
     assert outcomes[True] > outcomes[False] > 0

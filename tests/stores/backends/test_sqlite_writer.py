@@ -11,10 +11,10 @@ from types import SimpleNamespace
 import pytest
 
 from septum.stores import bridge
-from septum.stores.backends.sqlite import queries, writer
+from septum.stores.backends.sqlite import changing, schema, writer
 from septum.stores.backends.sqlite.backend import SqliteBackend
-from septum.stores.contract import ABSENT, Put, Ref
-from septum.stores.errors import Conflict, StoreUnavailable
+from septum.stores.contract import ABSENT, Delete, Put, Ref
+from septum.stores.errors import Conflict
 from tests.support.waiting import PATIENCE, eventually
 
 
@@ -22,14 +22,14 @@ from tests.support.waiting import PATIENCE, eventually
 async def disk(tmp_path, connect, monkeypatch):
     """A store on a disk whose commits take `seconds`, and for each commit whether the event loop made it."""
     disk = SimpleNamespace(seconds=0.0, now=0.0, on_loop=[], path=tmp_path / "store.db")
-    apply, loop_thread, keys = queries.apply, threading.current_thread(), count()
+    apply, loop_thread, keys = changing.apply, threading.current_thread(), count()
 
     def timed(*arguments):
         disk.now += disk.seconds
         disk.on_loop.append(threading.current_thread() is loop_thread)
         return apply(*arguments)
 
-    monkeypatch.setattr(queries, "apply", timed)
+    monkeypatch.setattr(changing, "apply", timed)
     monkeypatch.setattr(writer, "time", SimpleNamespace(monotonic=lambda: disk.now))
     disk.backend = await connect(disk.path, "main")
     disk.write = lambda body=b"": disk.backend.commit([Put(Ref("thing", str(next(keys))), ABSENT, body)])
@@ -50,10 +50,32 @@ async def test_a_lone_commit_stays_on_the_loop_only_while_the_disk_is_quick(disk
     assert disk.on_loop[-1]
 
 
-async def test_a_large_commit_and_a_group_leave_the_loop(disk):
+async def test_a_large_commit_leaves_the_loop(disk):
     await disk.write(b"x" * 100_000)
-    await asyncio.gather(disk.write(), disk.write())
-    assert not any(disk.on_loop)
+    assert disk.on_loop == [False, False]
+
+
+async def test_of_a_crowd_only_the_first_stays_on_the_loop(disk):
+    await asyncio.gather(*(disk.write() for _ in range(10)))
+    assert disk.on_loop[1] and not any(disk.on_loop[2:])
+    assert await disk.backend.counts() == {"thing": {"": 11}}
+
+
+async def test_changes_in_place_and_others_to_one_record_take_effect_in_order_within_a_group(disk):
+    ref = Ref("thing", "0")
+    stays = lambda version: [Put(ref, version, b"%d" % version, in_place=True)]  # noqa: E731
+    for batches, state, version in [
+        ([stays(1), stays(2)], "", 3),
+        ([stays(3), [Put(ref, 4, b"4")], stays(5)], "", 6),
+        ([stays(6), [Put(ref, 7, b"7", "other", in_place=True)]], "other", 8),
+        ([[Delete(ref)], stays(0), stays(1)], "", 2),
+    ]:
+        token = await disk.backend.watch(None, 0)
+        assert all(disk.backend._writer.use(schema.write, 0, changing.apply, "main", batches))
+        [record] = await disk.backend.get([ref])
+        assert (record.state, record.version, record.body) == (state, version, b"%d" % (version - 1))
+        assert await disk.backend.counts() == {"thing": {state: 1}}
+        assert await disk.backend.watch(None, 0) != token
 
 
 async def test_the_loop_goes_on_while_another_process_holds_the_lock(disk):
@@ -82,7 +104,7 @@ async def test_the_loop_leaves_checkpoints_to_the_thread(disk, monkeypatch):
     assert [threshold > 0 for threshold in thresholds] == [False, False, True, False]
 
 
-def test_a_commit_that_ctrl_c_interrupts_on_the_loop_still_answers_its_caller(tmp_path, monkeypatch):
+def test_a_commit_that_ctrl_c_interrupts_on_the_loop_leaves_the_store_usable(tmp_path, monkeypatch):
     def interrupted(*_):
         raise KeyboardInterrupt
 
@@ -90,12 +112,10 @@ def test_a_commit_that_ctrl_c_interrupts_on_the_loop_still_answers_its_caller(tm
     with closing(asyncio.new_event_loop()) as loop:
         loop.run_until_complete(backend.commit([Put(Ref("thing", "a"), ABSENT, b"")]))
         backend._writer._usual_seconds = 0.0
-        monkeypatch.setattr(queries, "apply", interrupted)
-        committing = loop.create_task(backend.commit([Put(Ref("thing", "b"), ABSENT, b"")]))
-        with pytest.raises(KeyboardInterrupt):
-            loop.run_until_complete(committing)
-        with pytest.raises(StoreUnavailable, match="interrupted"):
-            loop.run_until_complete(asyncio.wait_for(committing, PATIENCE))
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(changing, "apply", interrupted)
+            loop.run_until_complete(backend.commit([Put(Ref("thing", "b"), ABSENT, b"")]))
+        loop.run_until_complete(asyncio.wait_for(backend.commit([Put(Ref("thing", "b"), ABSENT, b"")]), PATIENCE))
     bridge.run_sync(backend.close())
 
 
@@ -103,8 +123,8 @@ async def test_other_tasks_get_a_turn_in_any_two_commits_of_a_lone_caller(disk):
     await disk.write()
     for _ in range(3):
         await disk.write()
-        other = asyncio.ensure_future(asyncio.sleep(0))
+        asyncio.get_running_loop().call_soon((turn := asyncio.Event()).set)
         for _ in range(2):
             await disk.write()
-        assert other.done()
+        assert turn.is_set()
     assert all(disk.on_loop[1:])
