@@ -53,7 +53,14 @@ class Joining:
                     return await self._join(head, veil)
                 duplicate_of = head.id
 
-        journal = Journal(
+        async def create(transaction: LedgerTransaction, journal: Journal) -> Execution:
+            await transaction.get(slot)
+            if transaction.version(slot) != (pointer.version if pointer else 0):
+                raise Overtaken("Another caller began the same program first.")
+            transaction.put(slot, journal.id.encode())
+            return self._new_head(journal, digest)
+
+        return Journal(
             self._pipeline,
             History(code, [], {}, None),
             veil,
@@ -62,17 +69,8 @@ class Joining:
             started_at=self._store.now(),
             latest_write=self._latest_write,
             duplicate_of=duplicate_of,
+            create=create,
         )
-
-        async def create(transaction: LedgerTransaction) -> Execution:
-            await transaction.get(slot)
-            if transaction.version(slot) != (pointer.version if pointer else 0):
-                raise Overtaken("Another caller began the same program first.")
-            transaction.put(slot, journal.id.encode())
-            return self._new_head(journal, digest)
-
-        journal.create = create
-        return journal
 
     async def by_handle(self, handle: str) -> Journal | Outcome:
         from septum.engine.desk.listing import find

@@ -38,15 +38,15 @@ class Journal:
         started_at: float,
         latest_write: Callable[[], Ref],
         duplicate_of: str | None = None,
+        create: Callable[[LedgerTransaction, Journal], Awaitable[Execution]] | None = None,
     ) -> None:
-        self._pipeline, self._latest_write = pipeline, latest_write
+        self._pipeline, self._latest_write, self._create = pipeline, latest_write, create
         self.id, self.namespaces, self.started_at, self.duplicate_of = id, namespaces, started_at, duplicate_of
         self.code, self.turns, self.writes, self.veil = history.code, history.turns, history.writes, veil
         self.ledger, self.earlier_outcome = pipeline.ledger, history.outcome
         self.window = 0.0
         self.head: Execution | None = None
         """None until something has been stored."""
-        self.create: Callable[[LedgerTransaction], Awaitable[Execution]] | None = None
         self._stored_turns, self._stored_writes = len(self.turns), dict(self.writes)
         self._is_released = False
         self._lines: list[str] = []
@@ -121,9 +121,9 @@ class Journal:
         self._stored_turns, self._stored_writes = turns, writes
 
     async def _first_or_owned(self, transaction: LedgerTransaction) -> Execution:
-        if self.head is not None or self.create is None:
+        if self.head is not None or self._create is None:
             return await self.still_owned(transaction)
-        return await self.create(transaction)
+        return await self._create(transaction, self)
 
     def _part(self, status: Status, outcome: Outcome | None, number: int) -> Part:
         if status is Status.COMPLETED:  # It will never be replayed, so what it read need not be kept.

@@ -1,6 +1,7 @@
 """What a program can say, and what it is told."""
 
 import asyncio
+import gc
 from dataclasses import replace
 
 import pytest
@@ -9,6 +10,7 @@ from septum.catalog import Blocked, Catalog, Ended, Executor, Module, Request, S
 from septum.engine.engine import Engine
 from septum.engine.errors import NotExecuted
 from septum.engine.sandbox import checking, tool
+from septum.engine.sandbox.journal import Journal
 from septum.engine.tool import declare
 from tests.support.programs import Shop
 
@@ -244,3 +246,16 @@ async def test_a_read_that_the_configuration_makes_a_write_needs_the_write_grant
         shop = Shop(engine)
         shop.grants["shop"] = "read"
         assert ((await shop.run("await shop.count()")).error.code, shop.reads) == ("not_granted", 0)
+
+
+async def test_a_programs_journal_is_let_go_without_the_garbage_collector(shop):
+    def journals():
+        return sum(type(each) is Journal for each in gc.get_objects())
+
+    gc.disable()
+    try:
+        before = journals()
+        assert (await shop.run("[await asyncio.sleep(0) for _ in range(2)]")).ok
+        assert journals() <= before
+    finally:
+        gc.enable()
