@@ -17,7 +17,7 @@ from septum.engine.ledger import results
 from septum.engine.ledger.attempt import Attempt
 from septum.engine.ledger.body import Progress, running
 from septum.engine.ledger.keeper import Keeper
-from septum.engine.ledger.ledger import Ledger, LedgerTransaction
+from septum.engine.ledger.ledger import Ledger
 from septum.engine.ledger.receipts import Note
 from septum.engine.ledger.transitions import Ending
 from septum.engine.operation import Arguments
@@ -119,13 +119,10 @@ class Pipeline:
 
     async def _read(self, call: Call) -> Result:
         async def note(value: Any, error: BaseException | None) -> None:
-            async def work(transaction: LedgerTransaction) -> None:
-                await self.guards.settled(call, value, error, transaction)
-
             detail = type(error).__name__ if error else ""
             now, actor = self.ledger.store.now(), call.scope.principal or ""
             self.keeper.note_later(Note(now, "read", call.tool, "", call.run, actor, detail))
-            await self.ledger.transact(work)
+            await self.ledger.transact(lambda transaction: self.guards.settled(call, value, error, transaction))
 
         try:
             result = await self._reads.run(call, lambda: self._body(call, call.arguments, None))

@@ -177,10 +177,21 @@ def start_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> Fu
 
 
 async def in_thread(function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
-    """Run blocking work without stalling the caller's event loop, if it has one."""
+    """Run blocking work without stalling the caller's event loop, if it has one. Cancelling leaves it running."""
     if current_loop() is None:
         return function(*args, **kwargs)
-    return await wait(start_thread(function, *args, **kwargs))
+    reply: Reply[T] = Reply()
+    context = contextvars.copy_context()
+
+    def work() -> None:
+        try:
+            reply.set(context.run(function, *args, **kwargs))
+        except BaseException as error:
+            reply.fail(error)
+        deliver([reply])
+
+    _workers.start(work)
+    return await reply
 
 
 async def resolve(value: Any) -> Any:

@@ -11,6 +11,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from pydantic_core import to_json
+
 from septum.engine.ledger.values import to_text
 from septum.stores.contract import ABSENT, Change, Put, Ref
 from septum.stores.crypto.mac import Mac
@@ -74,6 +76,13 @@ class Receipt:
         return {"id": self.id, **self.note._asdict(), "previous": self.previous, "signature": self.head.signature}
 
 
+def _as_json(fields: list[object]) -> bytes:
+    try:
+        return to_json(fields)
+    except ValueError:  # A lone surrogate, which only the slower encoder can escape.
+        return to_text(fields).encode()
+
+
 class Journal:
     """Commits changes together with their receipts."""
 
@@ -99,7 +108,7 @@ class Journal:
             start = Head(secrets.token_hex(6), 0, "")
         head, puts = start, []
         for note in notes:
-            text = to_text([head.chain, head.number + 1, head.signature, *note]).encode()
+            text = _as_json([head.chain, head.number + 1, head.signature, *note])
             head = Head(head.chain, head.number + 1, self.sign(text))
             group = self.run_group(note.run) if note.run else None
             puts.append(Put(head.ref, ABSENT, head.signature.encode() + text, note.event, group))

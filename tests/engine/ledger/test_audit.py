@@ -128,3 +128,12 @@ async def test_a_damaged_record_is_listed_and_does_not_hide_the_rest(desk, recei
         )
     assert [row.value is None for row in await desk.claims.page()] == [True, False, False, False]
     assert await kinds(desk) == {"claim"}
+
+
+@pytest.mark.parametrize("detail", ["naïve ☃", "half a pair \ud83d"])
+async def test_a_receipt_holds_any_text(engine, desk, detail):
+    async def work(transaction):
+        transaction.note("noted", detail=detail)
+
+    await (await engine.open()).ledger.transact(work)
+    assert ([row.value.note.detail for row in await desk.audit.page()], await kinds(desk)) == ([detail], set())
