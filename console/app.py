@@ -152,7 +152,7 @@ class ConsoleApp(App[None], Sturdy, inherit_bindings=False):
         if isinstance(event, events.Paste):
             await self.keyboard.paste(event)
         elif isinstance(event, events.Key):
-            self.chrome.forget_message()
+            self.chrome.forget_message(event.time)
             await self.keyboard.press(event)
             self.chrome.draw()
         return True

@@ -6,6 +6,7 @@ import time
 from typing import TYPE_CHECKING
 
 from rich.text import Text
+from textual._time import get_time
 
 from septum.console.actions import Offer
 from septum.console.registry import Tab, tabs
@@ -47,15 +48,17 @@ class Chrome:
 
     def say(self, message: str, tone: str) -> None:
         self._message = Text(_SYMBOLS.get(tone, "") + visible(" ".join(message[:600].split("\n"))), style=tone)
-        self._said_at = time.monotonic()
+        self._said_at = get_time()
         self.draw()
 
     def set_status(self, text: str, tone: str) -> None:
         self._standing = toned(text, tone)
         self.draw_news()
 
-    def forget_message(self) -> None:
-        self._message = None
+    def forget_message(self, typed_at: float) -> None:
+        """Not for a key that was typed before the message could be seen."""
+        if typed_at >= self._said_at:
+            self._message = None
 
     def draw(self) -> None:
         self.draw_news()
@@ -76,7 +79,7 @@ class Chrome:
             self.footer.show([toned(" Opening the store…", Tone.MUTED)])
             return
         # An error stays until the next key, so that it cannot be missed.
-        if self._message and self._message.style != Tone.BAD and time.monotonic() - self._said_at > _MESSAGE_SECONDS:
+        if self._message and self._message.style != Tone.BAD and get_time() - self._said_at > _MESSAGE_SECONDS:
             self._message = None
         counts = self._counts
         shows = (width, self._app.view_name, counts, self._app.context.session and self._app.context.session.user)

@@ -15,6 +15,7 @@ from septum.console.actions import Action, Offer, actions_of, remapped
 from septum.console.escapes import WordKey
 from septum.console.everywhere import Everywhere, actions_everywhere
 from septum.console.tones import Tone
+from septum.engine.errors import Refused
 
 if TYPE_CHECKING:
     from septum.console.app import ConsoleApp
@@ -91,11 +92,11 @@ class Keyboard:
             await self.perform(offer)
 
     async def perform(self, offer: Offer) -> None:
-        if obstacle := offer.obstacle:
+        busy = "The last one has not finished yet." if offer.action.id in self._turns.running else None
+        if obstacle := offer.obstacle or busy:
             self._app.context.say(f"{offer.action.label}: {obstacle}", Tone.WARN)
-        elif offer.action.id in self._turns.running:
-            self._app.context.say(why := f"{offer.action.label}: The last one has not finished yet.", Tone.WARN)
-            self._turns.drop_typed_ahead(why)  # It was meant for a dialog that is not coming.
+            if busy or offer.action.dangerous:
+                self._turns.drop_typed_ahead()  # It was meant for a dialog that is not coming.
         elif inspect.iscoroutine(work := offer.action.run(offer.owner)):
             self._turns.action_begins(offer.action)
             self._app.run_worker(self._finish(offer.action, work))
@@ -123,8 +124,16 @@ class Keyboard:
             await self._turns.drain(widget)
 
     async def _finish(self, declared: Action, work: Awaitable[object]) -> None:
+        async def watched() -> None:
+            try:
+                await work
+            except Refused:
+                if declared.dangerous:
+                    self._turns.drop_typed_ahead()
+                raise
+
         try:
-            await self._app.context.attempt(work)
+            await self._app.context.attempt(watched())
             if declared.dangerous:
                 await self._app.feed.refresh()
         finally:

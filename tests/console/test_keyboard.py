@@ -9,10 +9,11 @@ from textual import events
 from septum.console.app import ConsoleApp
 from septum.console.context import Context
 from septum.console.escapes import Parser
+from septum.engine.accounts.session import Role
 from septum.engine.console_settings import ConsoleSettings
 from septum.engine.errors import Denied
 from septum.engine.memory.opening import open_bundle
-from tests.support.accounts import PASSWORD
+from tests.support.accounts import PASSWORD, make_user
 from tests.support.console import Operator, console
 from tests.support.waiting import eventually
 
@@ -186,4 +187,17 @@ async def test_a_reason_whose_dialog_is_too_slow_is_not_taken_for_actions(engine
         await operator.sees("Deny is slow")
         answers.set()
         await operator.sees(f"Deny {request[:8]}")
+    assert await desk.holds.all() == []
+
+
+@pytest.mark.parametrize(("waiting", "why"), [(False, "Nothing is selected"), (True, "✗")])
+async def test_a_reason_whose_dialog_is_refused_is_not_taken_for_actions(engine, desk, shop, admin, waiting, why):
+    if waiting:
+        await shop.asks(shop.send_email, "ann")
+    async with console(
+        engine, session=await make_user(engine.store, admin, "vic", Role.VIEWER), view="approvals"
+    ) as operator:
+        await operator.type("dPay by card")
+        await operator.sees(why)
+        assert not operator.app.has_dialog
     assert await desk.holds.all() == []

@@ -116,9 +116,8 @@ class Memory(Writing):
             source, into = Path(answers["path"].strip()).expanduser(), answers["into"].strip()
             run = own_run("import")
             done = await self.bundle.import_from(source, into=into, progress=progress, run=run)
-            summary = (
-                f"Imported {counted(done.concepts, 'concept')}: {done.added:,} files added, {done.updated:,} updated."
-            )
+            changes = f"{counted(done.added, 'file')} added, {done.updated:,} updated"
+            summary = f"Imported {counted(done.concepts, 'concept')}: {changes}."
             if not (problems := [*done.skipped, *done.warnings]):
                 return self.context.say(summary)
             first = ", ".join(file.path for file in problems[:3])

@@ -60,6 +60,8 @@ async def test_the_operators_decisions_change_the_world_outside(scratch, setting
             await operator.sees("as not executed?")
             await operator.type("a wrong guess")
             await operator.press("enter")
+            await operator.sees("A retry may run it")
+            await operator.press("escape")
             await operator.sees("2 payouts; 1 paid twice")
         assert "have 2 payment(s)" in (await output_of(store, await Agents(store).get("payouts"), 4))[-1]
     assert all(is_gone(agent.pid) for agent in started if agent.pid)

@@ -241,9 +241,9 @@ async def test_the_users_editor_gets_a_real_terminal_and_gives_it_back(
 
 
 @pytest.mark.slow
-async def test_what_an_import_could_not_understand_is_on_the_page_and_nothing_pops_up(reading, tmp_path):
+async def test_what_an_import_skipped_is_on_the_page_and_nothing_pops_up(reading, tmp_path):
     (folder := tmp_path / "more").mkdir()
-    (folder / "odd.md").write_bytes(b"\x00\xff\x00\x01")
+    (folder / "odd.md").symlink_to(tmp_path / "nowhere")
     async with reading("ledger.md") as operator:
         await operator.type(f"i{folder}")
         await operator.press("tab", "enter")
