@@ -63,6 +63,7 @@ async def test_it_is_locked_until_a_login_and_imports_and_browses_a_public_bundl
 async def test_links_are_followed_by_key_and_mouse_and_never_outside(reading, monkeypatch):
     async with reading("billing.md") as operator:
         monkeypatch.setattr(operator.app, "open_url", lambda *_, **__: pytest.fail("opened outside"))
+        await operator.sees("Run by the team")
         await operator.press("enter", "tab", "enter")
         await operator.sees("They sign off invoices")
         await operator.press("b")
