@@ -1,98 +1,120 @@
-"""The SQL that changes records. Each function runs inside a write transaction."""
+"""The SQL that changes records.
+
+Each change is a row put into a view, whose trigger checks its condition and makes it. A commit is thus usually one
+statement, so its thread does not wait for Python's interpreter lock while it holds SQLite's.
+"""
 
 from __future__ import annotations
 
 import functools
 import sqlite3
 from collections.abc import Sequence
-from itertools import chain
-from typing import Any
 
-from septum.stores.backends.sqlite.queries import NAMES_PER_QUERY, PAST_ASCII, named, selecting
+from septum.stores.backends.sqlite import schema
+from septum.stores.backends.sqlite.queries import PAST_ASCII
 from septum.stores.contract import ABSENT, Change, Check, Put
 
-_Row = tuple[Any, ...]
+Batch = Sequence[Change]
 
-_PLACES = "name, version, list, party"
-_NO_ROW = (None, ABSENT, None, None)
-_AND_LAST_SEQUENCE = " UNION ALL SELECT NULL, n, NULL, NULL FROM tallies WHERE list = ''"
-_ROWS_PER_STATEMENT = 128
+_CHECK, _DELETE, _PUT, _PUT_IN_PLACE = range(4)
+_ANY_VERSION = -1
+_WIDTH = 6
+_VALUES_PER_STATEMENT = 160 * _WIDTH
+"""Before 3.32, SQLite takes 999."""
 
-_REPLACE = "REPLACE INTO records VALUES {}"
-_UPDATE = "UPDATE records SET version = ?, body = ? WHERE name = ?"
-_TALLY = "INSERT INTO tallies VALUES {} ON CONFLICT (list) DO UPDATE SET n = n + excluded.n"
+_VERSION = f"ifnull((SELECT version FROM records WHERE name = new.name), {ABSENT})"
+# raise(IGNORE) goes on to the next row, and raise(ABORT) undoes the whole statement.
+_SET_UP = f"""
+CREATE TEMP VIEW IF NOT EXISTS changes (action, name, expect, list, party, body) AS SELECT 0, 0, 0, 0, 0, 0;
+CREATE TEMP TRIGGER IF NOT EXISTS changing INSTEAD OF INSERT ON changes BEGIN
+    SELECT raise(ABORT, 'conflict') WHERE new.expect != {_ANY_VERSION} AND new.expect != {_VERSION};
+    SELECT raise(IGNORE) WHERE new.action = {_CHECK};
+    UPDATE tallies SET n = n + 1 WHERE list = '';
+
+    UPDATE records SET version = version + 1, body = new.body
+        WHERE new.action = {_PUT_IN_PLACE} AND name = new.name AND list = new.list AND party IS nullif(new.party, '');
+    SELECT raise(IGNORE) WHERE changes();
+
+    UPDATE tallies SET n = n - 1
+        WHERE new.expect != {ABSENT} AND list = (SELECT list FROM records WHERE name = new.name);
+    DELETE FROM records WHERE new.action = {_DELETE} AND name = new.name;
+    SELECT raise(IGNORE) WHERE new.action = {_DELETE};
+
+    INSERT INTO tallies VALUES (new.list, 1) ON CONFLICT (list) DO UPDATE SET n = n + 1;
+    REPLACE INTO records VALUES (
+        (SELECT n FROM tallies WHERE list = ''), new.name,
+        CASE new.expect WHEN {_ANY_VERSION} THEN {_VERSION} ELSE new.expect END + 1,
+        new.list, nullif(new.party, ''), new.body);
+END;
+"""
 
 
-def apply(connection: sqlite3.Connection, namespace: str, batches: Sequence[Sequence[Change]]) -> list[bool]:
-    """Apply each batch whose conditions hold, in order, and say which did.
+def set_up(connection: sqlite3.Connection, timeout: float) -> None:
+    """The view and its trigger belong to the connection, and are no part of the file."""
+    schema.patiently(lambda: connection.executescript(_SET_UP), timeout)
 
-    The conditions are judged in memory, so a group of any size takes the same few statements.
-    """
-    names = {(ref := change[0]): f"{namespace}/{ref[0]}/{ref[1]}" for batch in batches for change in batch}
-    current, first = _places(connection, [*names.values()])
-    sequence = first
-    moved: dict[str, _Row | None] = {}
-    in_place: dict[str, _Row] = {}
-    tallies: dict[str, int] = {}
-    applied = []
+
+def apply(connection: sqlite3.Connection, timeout: float, namespace: str, batches: Sequence[Batch]) -> list[bool]:
+    """Commit each batch whose conditions hold, in order, and say which did."""
+    values = _values(namespace, batches)
+    if len(values) <= _VALUES_PER_STATEMENT:
+        held = schema.patiently(lambda: _holds(connection, values), timeout)
+        if held or len(batches) == 1:
+            return [held] * len(batches)
+    return schema.write(connection, timeout, _in_parts, namespace, batches, values)
+
+
+def _values(namespace: str, batches: Sequence[Batch]) -> list[object]:
+    # Nothing is None, which the driver takes far longer to bind than a number or a text.
+    values: list[object] = []
     for batch in batches:
         for change in batch:
-            if change[1] is not None and change[1] != current.get(names[change[0]], _NO_ROW)[1]:
-                applied.append(False)
-                break
-        else:
-            applied.append(True)
-            for change in batch:
-                if isinstance(change, Check):
-                    continue
-                sequence += 1
-                name, row = names[change[0]], None
-                _, version, was_listed, was_party = current.pop(name, _NO_ROW)
-                if isinstance(change, Put):
-                    (kind, _), _, body, state, group, may_stay = change
-                    listed, party = f"{namespace}/{kind}/{state}", group and f"{namespace}/{kind}/{group}"
-                    current[name] = (name, version + 1, listed, party)
-                    if may_stay and listed == was_listed and party == was_party and name not in moved:
-                        in_place[name] = (version + 1, body, name)
-                        continue
-                    row = (sequence, name, version + 1, listed, party, body)
-                    tallies[listed] = tallies.get(listed, 0) + 1
-                if was_listed is not None:
-                    tallies[was_listed] = tallies.get(was_listed, 0) - 1
-                moved[name] = row
-    if sequence > first:
-        # A record that is in both was changed in place first.
-        if in_place:
-            connection.executemany(_UPDATE, in_place.values())
-        if len(kept := [*filter(None, moved.values())]) < len(moved):
-            connection.executemany("DELETE FROM records WHERE name = ?", [(name,) for name in moved if not moved[name]])
-        _insert(connection, _REPLACE, kept)
-        _insert(connection, _TALLY, [("", sequence - first), *tallies.items()])
-    return applied
+            kind, key = change[0]
+            name, expect = f"{namespace}/{kind}/{key}", _ANY_VERSION if change[1] is None else change[1]
+            if isinstance(change, Put):
+                _, _, body, state, group, in_place = change
+                listed, party = f"{namespace}/{kind}/{state}", f"{namespace}/{kind}/{group}" if group else ""
+                values += (_PUT_IN_PLACE if in_place else _PUT, name, expect, listed, party, body)
+            else:
+                values += (_CHECK if isinstance(change, Check) else _DELETE, name, expect, 0, 0, 0)
+    return values
 
 
-def _places(connection: sqlite3.Connection, names: Sequence[str]) -> tuple[dict[str, _Row], int]:
-    """Name, version, list and party of those records that exist, and the last sequence."""
-    first = names[:NAMES_PER_QUERY] or [""]
-    rows = connection.execute(selecting(_PLACES, len(first), _AND_LAST_SEQUENCE), first).fetchall()
-    if len(names) > NAMES_PER_QUERY:
-        rows += named(connection, _PLACES, names[NAMES_PER_QUERY:])
-    found = {row[0]: row for row in rows}
-    return found, found.pop(None)[1]
+def _in_parts(
+    connection: sqlite3.Connection, namespace: str, batches: Sequence[Batch], values: Sequence[object]
+) -> list[bool]:
+    """Inside a transaction, for changes that are too many for one statement, or of which some conflict."""
+    if len(values) > _VALUES_PER_STATEMENT and ((held := _holds(connection, values)) or len(batches) == 1):
+        return [held] * len(batches)
+    return [_holds(connection, _values(namespace, [batch])) for batch in batches]
 
 
-@functools.lru_cache(maxsize=256)
-def _with_rows(statement: str, count: int, width: int) -> str:
-    return statement.format(",".join([f"({','.join('?' * width)})"] * count))
+def _holds(connection: sqlite3.Connection, values: Sequence[object]) -> bool:
+    """Make all of the changes, or none if a condition fails."""
+    if len(values) > _VALUES_PER_STATEMENT:
+        starts = range(0, len(values), _VALUES_PER_STATEMENT)
+        connection.execute("SAVEPOINT batch")
+        if not (held := all(_holds(connection, values[start : start + _VALUES_PER_STATEMENT]) for start in starts)):
+            connection.execute("ROLLBACK TO batch")
+        connection.execute("RELEASE batch")
+        return held
+    try:
+        if values:
+            connection.execute(_inserting(len(values) // _WIDTH), values)
+    except sqlite3.IntegrityError as error:
+        if error.sqlite_errorcode != sqlite3.SQLITE_CONSTRAINT_TRIGGER:
+            raise
+        return False
+    return True
 
 
-def _insert(connection: sqlite3.Connection, statement: str, rows: Sequence[_Row]) -> None:
-    for start in range(0, len(rows), _ROWS_PER_STATEMENT):
-        part = rows[start : start + _ROWS_PER_STATEMENT]
-        connection.execute(_with_rows(statement, len(part), len(part[0])), [*chain(*part)])
+@functools.cache
+def _inserting(count: int) -> str:
+    return f"INSERT INTO changes VALUES {','.join(['(?,?,?,?,?,?)'] * count)}"
 
 
 def drop(connection: sqlite3.Connection, namespace: str) -> None:
+    """Inside a transaction."""
     bounds = (f"{namespace}/", f"{namespace}/{PAST_ASCII}")
     connection.execute("DELETE FROM records WHERE name >= ? AND name < ?", bounds)
     connection.execute("DELETE FROM tallies WHERE list >= ? AND list < ?", bounds)

@@ -13,7 +13,7 @@ from typing import Any
 from septum.stores.contract import KeyPage, Page, Record, Ref
 
 _COLUMNS = "name, version, list, party, sequence, body"
-NAMES_PER_QUERY = 256
+_NAMES_PER_QUERY = 256
 _ROWS_PER_FETCH = 256
 PAST_ASCII = "\x7f"
 _LAST_SEQUENCE = 2**63 - 1
@@ -29,16 +29,16 @@ def _record(row: tuple[Any, ...], ref: Ref | None = None) -> Record:
 
 
 @functools.lru_cache(maxsize=256)
-def selecting(columns: str, count: int, more: str = "") -> str:
+def _selecting(columns: str, count: int) -> str:
     # With IN, SQLite would first build a temporary index of the names.
-    return f"SELECT {columns} FROM (VALUES {','.join(['(?)'] * count)}) CROSS JOIN records ON name = column1{more}"
+    return f"SELECT {columns} FROM (VALUES {','.join(['(?)'] * count)}) CROSS JOIN records ON name = column1"
 
 
-def named(connection: sqlite3.Connection, columns: str, names: Sequence[str]) -> list[Any]:
-    if 0 < len(names) <= NAMES_PER_QUERY:
-        return connection.execute(selecting(columns, len(names)), names).fetchall()
-    parts = (names[start : start + NAMES_PER_QUERY] for start in range(0, len(names), NAMES_PER_QUERY))
-    return [row for part in parts for row in named(connection, columns, part)]
+def _named(connection: sqlite3.Connection, columns: str, names: Sequence[str]) -> list[Any]:
+    if 0 < len(names) <= _NAMES_PER_QUERY:
+        return connection.execute(_selecting(columns, len(names)), names).fetchall()
+    parts = (names[start : start + _NAMES_PER_QUERY] for start in range(0, len(names), _NAMES_PER_QUERY))
+    return [row for part in parts for row in _named(connection, columns, part)]
 
 
 @contextmanager
@@ -53,11 +53,11 @@ def _snapshot(connection: sqlite3.Connection) -> Iterator[None]:
 
 def get(connection: sqlite3.Connection, namespace: str, refs: Sequence[Ref]) -> list[Record | None]:
     names = [f"{namespace}/{kind}/{key}" for kind, key in refs]
-    if len(names) <= NAMES_PER_QUERY:
-        rows = named(connection, _COLUMNS, names)
+    if len(names) <= _NAMES_PER_QUERY:
+        rows = _named(connection, _COLUMNS, names)
     else:
         with _snapshot(connection):
-            rows = named(connection, _COLUMNS, names)
+            rows = _named(connection, _COLUMNS, names)
     if not rows:
         return [None] * len(names)
     found = {row[0]: row for row in rows}
@@ -82,7 +82,7 @@ def page(connection: sqlite3.Connection, namespace: str, query: Page | KeyPage) 
         with _snapshot(connection):
             lists = [_listed(connection, "sequence, name", "list", name, query) for name in _tallies(connection, space)]
             names = [name for _, name in islice(heapq.merge(*lists, reverse=query.newest_first), query.limit)]
-            rows = sorted(named(connection, _COLUMNS, names), key=lambda row: row[4], reverse=query.newest_first)
+            rows = sorted(_named(connection, _COLUMNS, names), key=lambda row: row[4], reverse=query.newest_first)
     return [_record(row) for row in rows]
 
 

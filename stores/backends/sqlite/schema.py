@@ -46,19 +46,14 @@ def patiently(work: Callable[[], T], timeout: float) -> T:
             return work()
         except sqlite3.OperationalError as error:
             waited = time.monotonic() - started
-            if not is_busy(error) or waited > timeout:
+            if not is_busy(error) or waited >= timeout:
                 raise
         time.sleep(random.uniform(0.0002, 0.002 if waited < 1 else 0.01))
 
 
 def write(connection: sqlite3.Connection, timeout: float, work: Callable[..., T], *arguments: object) -> T:
     """Call `work` with the connection and the arguments, in one transaction that takes the write lock up front."""
-    try:
-        connection.execute("BEGIN IMMEDIATE")
-    except sqlite3.OperationalError:
-        if not timeout:
-            raise
-        patiently(lambda: connection.execute("BEGIN IMMEDIATE"), timeout)
+    patiently(lambda: connection.execute("BEGIN IMMEDIATE"), timeout)
     try:
         result = work(connection, *arguments)
         connection.execute("COMMIT")
@@ -72,7 +67,12 @@ def write(connection: sqlite3.Connection, timeout: float, work: Callable[..., T]
 def connect(path: Path) -> sqlite3.Connection:
     """Open a file that `prepare` has made. If it has gone since, that is an error and not a new store."""
     return sqlite3.connect(
-        f"{path.as_uri()}?mode=rw", uri=True, timeout=0, isolation_level=None, check_same_thread=False
+        f"{path.as_uri()}?mode=rw",
+        uri=True,
+        timeout=0,
+        isolation_level=None,
+        check_same_thread=False,
+        cached_statements=32,  # Each holds on to the bodies that it was last given.
     )
 
 

@@ -9,10 +9,9 @@ from collections.abc import Callable, Sequence
 
 from septum.stores import bridge
 from septum.stores.backends.sqlite import changing, schema
+from septum.stores.backends.sqlite.changing import Batch
 from septum.stores.backends.sqlite.connections import Connect, Lane
-from septum.stores.contract import Change, is_light
-
-Batch = Sequence[Change]
+from septum.stores.contract import is_light
 
 _QUICK_SECONDS = 0.002
 _COMMITS_BETWEEN_CHECKPOINTS = 256
@@ -28,7 +27,7 @@ class Writer(Lane[Batch]):
     def __init__(
         self, connect: Connect, namespace: str, timeout: float, explain: Callable[[Exception], Exception]
     ) -> None:
-        super().__init__(connect, self._apply, explain)
+        super().__init__(lambda: self._prepared(connect()), self._apply, explain)
         self._namespace, self._timeout = namespace, timeout
         self._usual_seconds = _QUICK_SECONDS
         self._made_on_loop = 0
@@ -52,6 +51,14 @@ class Writer(Lane[Batch]):
             return applied[0]
         finally:
             self._under_way.pop()
+
+    def _prepared(self, connection: sqlite3.Connection) -> sqlite3.Connection:
+        try:
+            changing.set_up(connection, self._timeout)
+        except sqlite3.Error:
+            connection.close()
+            raise
+        return connection
 
     def _on_loop(self, batch: Batch) -> list[bool] | None:
         """None if it is for the thread to make."""
@@ -79,7 +86,7 @@ class Writer(Lane[Batch]):
 
     def _timed(self, connection: sqlite3.Connection, batches: Sequence[Batch], timeout: float) -> list[bool]:
         started = time.monotonic()
-        applied = schema.write(connection, timeout, changing.apply, self._namespace, batches)
+        applied = changing.apply(connection, timeout, self._namespace, batches)
         if len(batches) == 1 and applied[0]:
             # One long checkpoint says little of the disk, and must not count against it for long.
             seconds = min(time.monotonic() - started, 10 * _QUICK_SECONDS)

@@ -31,9 +31,17 @@ async def test_many_callers_share_few_chains_and_the_audit_holds(desk, pay, paid
     assert (sorted(paid), report.ok, report.claims) == ([*range(100)], True, 100)
 
 
-async def test_callers_who_touch_different_records_go_in_one_chain(desk, pay):
+async def test_callers_who_touch_different_records_go_in_two_halves(engine, pay, monkeypatch):
+    commit, claims = engine.store.commit, []
+
+    async def counting(changes):
+        claims.append(sum(change.state == "running" for change in changes if isinstance(change, Put)))
+        await asyncio.sleep(0)
+        await commit(changes)
+
+    monkeypatch.setattr(engine.store, "commit", counting)
     await asyncio.gather(*map(pay, range(20)))
-    assert (await desk.audit.verify()).chains == 2  # The first caller had no company yet.
+    assert [count for count in claims if count] == [1, 10, 9]  # The first caller had no company yet.
 
 
 async def test_one_conflict_in_a_group_fails_only_its_own_transaction(engine, desk):

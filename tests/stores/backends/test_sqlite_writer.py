@@ -11,9 +11,9 @@ from types import SimpleNamespace
 import pytest
 
 from septum.stores import bridge
-from septum.stores.backends.sqlite import changing, schema, writer
+from septum.stores.backends.sqlite import changing, writer
 from septum.stores.backends.sqlite.backend import SqliteBackend
-from septum.stores.contract import ABSENT, Delete, Put, Ref
+from septum.stores.contract import ABSENT, Delete, KeyPage, Put, Ref
 from septum.stores.errors import Conflict
 from tests.support.waiting import PATIENCE, eventually
 
@@ -26,8 +26,9 @@ async def disk(tmp_path, connect, monkeypatch):
 
     def timed(*arguments):
         disk.now += disk.seconds
+        applied = apply(*arguments)
         disk.on_loop.append(threading.current_thread() is loop_thread)
-        return apply(*arguments)
+        return applied
 
     monkeypatch.setattr(changing, "apply", timed)
     monkeypatch.setattr(writer, "time", SimpleNamespace(monotonic=lambda: disk.now))
@@ -71,11 +72,26 @@ async def test_changes_in_place_and_others_to_one_record_take_effect_in_order_wi
         ([[Delete(ref)], stays(0), stays(1)], "", 2),
     ]:
         token = await disk.backend.watch(None, 0)
-        assert all(disk.backend._writer.use(schema.write, 0, changing.apply, "main", batches))
+        assert all(disk.backend._writer.use(changing.apply, 0, "main", batches))
         [record] = await disk.backend.get([ref])
         assert (record.state, record.version, record.body) == (state, version, b"%d" % (version - 1))
         assert await disk.backend.counts() == {"thing": {state: 1}}
         assert await disk.backend.watch(None, 0) != token
+
+
+@pytest.mark.parametrize("size", [1, 79, 80, 160, 161, 500])
+@pytest.mark.parametrize("failing", [(), (0,), (1,), (0, 2)])
+async def test_each_batch_of_a_group_is_all_or_nothing_at_any_size(disk, size, failing):
+    def batch(number):
+        puts = [Put(Ref(f"kind{number}", str(key)), ABSENT, b"") for key in range(size - 1)]
+        return [*puts, Put(Ref(f"kind{number}", "last"), 7 if number in failing else ABSENT, b"")]
+
+    for numbers in ([0], [1, 2]):
+        applied = disk.backend._writer.use(changing.apply, 0, "main", [*map(batch, numbers)])
+        assert applied == [number not in failing for number in numbers]
+    made = {f"kind{number}": {"": size} for number in range(3) if number not in failing}
+    assert await disk.backend.counts() == {"thing": {"": 1}, **made}
+    assert len(await disk.backend.page(KeyPage("kind0", limit=1000))) == (0 if 0 in failing else size)
 
 
 async def test_the_loop_goes_on_while_another_process_holds_the_lock(disk):
