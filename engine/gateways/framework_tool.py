@@ -11,7 +11,7 @@ from septum.engine.default import default_engine
 from septum.engine.engine import Engine
 from septum.engine.errors import ConfigError, Refused
 from septum.engine.ledger.envelope import Effect
-from septum.engine.operation import Arguments, Operation
+from septum.engine.operation import Arguments
 from septum.engine.tool import ToolOptions, declare, operation_of
 from septum.stores import bridge
 
@@ -81,7 +81,4 @@ class FrameworkTool:
     async def call(self, arguments: Arguments, invoke: Invoke, *, is_async: bool) -> Result:
         if self._decorated:  # It goes through the pipeline by itself, and a second claim would wait on the first.
             return Result(await bridge.resolve(invoke(dict(arguments))))
-        return await self._call(self._operations[is_async], arguments, invoke)
-
-    async def _call(self, operation: Operation, arguments: Arguments, invoke: Invoke) -> Result:
-        return await self.engine.call(operation, {**arguments, _INVOKE: invoke})
+        return await self.engine.call(self._operations[is_async], {**arguments, _INVOKE: invoke})

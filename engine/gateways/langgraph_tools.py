@@ -19,21 +19,12 @@ from langgraph.errors import GraphInterrupt
 from langgraph.prebuilt import ToolNode
 from langgraph.types import Command, Interrupt
 
-from septum.engine.call import Result
 from septum.engine.engine import Engine
 from septum.engine.errors import Refused, StillRunning, Waiting
-from septum.engine.gateways.framework_tool import (
-    FrameworkTool,
-    Invoke,
-    Options,
-    for_the_model,
-    overriding,
-    require_known,
-)
-from septum.engine.gateways.langgraph_callers import Stranger, caller_of, has_a_thread
+from septum.engine.gateways.framework_tool import FrameworkTool, Options, for_the_model, overriding, require_known
+from septum.engine.gateways.langgraph_callers import caller_of
 from septum.engine.guards.stops import RunEnded
 from septum.engine.ledger import identity, twins
-from septum.engine.ledger.body import running
 from septum.engine.ledger.claim import Rule, State
 from septum.engine.ledger.recovery import Decision
 from septum.engine.scope import Step, checked_id, current_scope, scoped
@@ -43,10 +34,6 @@ from septum.stores import bridge
 _SUPERVISED = "__septum_supervised__"
 _THREAD, _CALLER = "in thread", "for caller"
 """With their spaces, no tool can have a parameter of these names."""
-_CALLER_UNKNOWN = (
-    "possible duplicate: the same write has just finished, and with no thread_id it is not known whether this is a "
-    "retry or another caller"
-)
 
 
 def run_of(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -104,17 +91,6 @@ class _Tool(FrameworkTool):
             return True
         plan = await twins.plan(transaction, call, slot, None)
         return plan.decision is Decision.REPLAY or plan.possible_duplicate
-
-    async def may_be_anothers(self, result: Result, stranger: Stranger) -> bool:
-        if not (result.replayed and result.claim_id and stranger.may_not_have_made(result.claim_id)):
-            return False
-        claim = await (await self.engine.open()).ledger.begin().claim(result.claim_id)
-        return claim is not None and claim.rule is Rule.ARGUMENTS  # Otherwise the host has said that they are one.
-
-    async def repeat_if_approved(self, arguments: Mapping[str, Any], invoke: Invoke, *, is_async: bool) -> Result:
-        operation = dataclasses.replace(self._operations[is_async], ask=lambda _: _CALLER_UNKNOWN)
-        with scoped(again=True):
-            return await self._call(operation, arguments, invoke)
 
 
 class _Supervision:
@@ -195,27 +171,19 @@ class _Supervision:
             or self._is_free(name)
         }
         injected = [value for name, value in arguments.items() if name not in (*counted, "config", "run_manager")]
-        stranger = None
         is_handed_more = self._takes_config or any(value is not None and value != call_id for value in injected)
         if is_handed_more and self._supervised.is_known_by_arguments:
             # It may act for whoever is calling, and then another caller's call is no twin of this one.
             if current_scope().run_is_named:
                 counted[_THREAD] = current_scope().run
-            if not has_a_thread():
-                if not (caller := caller_of(injected)):
-                    stranger = None if self._supervised.only_reads else Stranger.of(injected)
-                elif not await self._supervised.has_a_nameless_twin(counted):
-                    counted[_CALLER] = caller
+            if (caller := caller_of(injected)) and not await self._supervised.has_a_nameless_twin(counted):
+                counted[_CALLER] = caller
 
         def invoke(final: dict[str, Any]) -> Any:
-            if stranger and (progress := running.get()):
-                stranger.makes(progress.attempt.claim.id)
             final = {name: value for name, value in (arguments | final).items() if name not in (_THREAD, _CALLER)}
             return body(*[final.pop(name) for name in positional], **final)
 
         result = await self._supervised.call(counted, invoke, is_async=is_async)
-        while stranger and await self._supervised.may_be_anothers(result, stranger):
-            result = await self._supervised.repeat_if_approved(counted, invoke, is_async=is_async)
         return _answering(result.value, call_id) if call_id else result.value
 
     def _is_free(self, name: str) -> bool:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import pytest
 from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
-from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, InjectedToolCallId, tool
 from langgraph.checkpoint.memory import InMemorySaver
@@ -338,58 +338,3 @@ def test_a_known_caller_with_a_key_meets_their_own_doubtful_write(engine):
         with scoped(key="one"), pytest.raises(expected):
             close.invoke({}, {"configurable": {"user_id": "a"}})
     assert closed == ["a"]
-
-
-class Visit(MessagesState):
-    who: dict
-
-
-def threadless(engine, closed, before=lambda: None):
-    @tool
-    def close_my_account(state: Annotated[dict, InjectedState]) -> str:
-        """Close the caller's account."""
-        closed.append(state["who"]["login"])
-        before()
-        return state["who"]["login"]
-
-    tools = ToolNode(supervise([close_my_account], engine=engine))
-    agent = StateGraph(Visit).add_node("tools", tools).add_edge(START, "tools").compile()
-
-    def visit(login, opening="close it", **more):
-        messages = [opening, asks(("1", "close_my_account", {}))]
-        return agent.invoke({"messages": messages, "who": {"login": login, **more}})["messages"][-1].content
-
-    return visit
-
-
-@pytest.mark.parametrize("second", [("b", "close it"), ("a", "close mine too")])
-async def test_a_twin_that_may_be_another_callers_goes_to_an_operator(engine, desk, admin, second):
-    visit = threadless(engine, closed := [])
-    assert (visit("a"), "(approval_pending)" in visit(*second), visit("a"), closed) == ("a", True, "a", ["a"])
-    request = await only(desk.approvals.page("pending"))
-    assert "no thread_id" in request.reasons[0]
-    await desk.approvals.approve(admin, request.id)
-    assert (visit(*second), visit(*second), closed) == (second[0], second[0], ["a", second[0]])
-
-
-async def test_an_unknown_caller_is_not_given_the_result_of_anothers_running_write(engine, desk, admin):
-    finish_now = threading.Event()
-    visit = threadless(engine, closed := [], finish_now.wait)
-    first = asyncio.create_task(asyncio.to_thread(visit, "a"))
-    try:
-        await eventually(lambda: closed)
-        second = asyncio.create_task(asyncio.to_thread(visit, "b"))
-    finally:
-        finish_now.set()
-    assert (await first, "(approval_pending)" in await second, closed) == ("a", True, ["a"])
-
-
-def test_within_one_conversation_a_retry_is_answered_whatever_has_changed(engine):
-    visit, opening = threadless(engine, closed := []), HumanMessage("close it", id="m1")
-    assert (visit("a", opening, tries=1), visit("a", opening, tries=2), closed) == ("a", "a", ["a"])
-
-
-def test_unknown_callers_in_one_request_are_one(engine):
-    visit = threadless(engine, closed := [])
-    with septum.request("r1"):
-        assert (visit("a", tries=1), visit("a", tries=2), closed) == ("a", "a", ["a"])
