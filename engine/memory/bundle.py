@@ -108,9 +108,15 @@ class Bundle(ReadableBundle):
 
         return ChangeSet(set_id, await self._record(work, self._run(run, "set", set_id), set_id))
 
-    async def restore(self, path: str, version: int | None = None, *, run: str | None = None) -> Saved:
-        """Make a past version, by default the one before the latest, the present one."""
-        return await self._record(bind(undoing.restore, path=path, version=version), self._run(run, "restore"))
+    async def restore(
+        self, path: str, version: int | None = None, *, over: int | None = None, run: str | None = None
+    ) -> Saved:
+        """Make a past version, by default the one before the latest, the present one.
+
+        With `over`, only if the file is still at that version. Otherwise it raises `Stale`.
+        """
+        work = bind(undoing.restore, path=path, version=version, over=over)
+        return await self._record(work, self._run(run, "restore"))
 
     async def undo(self, run: str, *, force: bool = False, dry_run: bool = False) -> UndoReport:
         """Put back what a run or a set changed. A file that others changed too is left alone, unless forced."""

@@ -6,7 +6,7 @@ import posixpath
 import re
 import secrets
 
-from septum.engine.errors import InvalidArguments, Stale
+from septum.engine.errors import InvalidArguments
 from septum.engine.memory import files, stamps
 from septum.engine.memory.concept import Concept, is_concept_path, is_markdown, stem_of, tags_in
 from septum.engine.memory.digesting import name_label, text_label
@@ -85,7 +85,7 @@ async def _write(recorder: Recorder, write: Write) -> Saved:
     if info is None:
         path += "" if posixpath.splitext(path)[1][1:].isalpha() else ".md"
         await require_room(recorder.draft, path)
-    _require_version(path, info, write.version)
+    files.require_version(path, info, write.version)
     before = await files.load(recorder.draft, info, recorder.limits) if info else None
     proposed = _proposed(recorder, path, write.text, before)
     if before is not None and before.is_text and proposed.text == before.text:
@@ -147,13 +147,5 @@ async def require_room(view: Snapshot, path: str) -> None:
 
 async def _unchanged(recorder: Recorder, path: str, version: int | None) -> FileInfo:
     info = await files.require(recorder.draft, path)
-    _require_version(info.path, info, version)
+    files.require_version(info.path, info, version)
     return info
-
-
-def _require_version(path: str, info: FileInfo | None, expected: int | None) -> None:
-    found = files.summary(info).version if info else 0
-    if expected is not None and expected != found:
-        state = "is not there" if not found else f"is at version {found}" if expected else "is already there"
-        advice = "Read it again, and make the change on what is there now."
-        raise Stale(f"{path} {state}, so nothing was written. {advice}", path=path, version=found)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from septum.engine.errors import NotFound
+from septum.engine.errors import NotFound, Stale
 from septum.engine.limits import Limits
 from septum.engine.memory import claims
 from septum.engine.memory.concept import Concept, Trust
@@ -67,6 +67,15 @@ async def require(view: Snapshot, path: str) -> FileInfo:
             raise NotFound(f"{path} is a folder. List it, and name one of its files.")
         raise missing(path)
     return info
+
+
+def require_version(path: str, info: FileInfo | None, expected: int | None) -> None:
+    """Version 0 is a file that is not there, and None is any."""
+    found = summary(info).version if info else 0
+    if expected is not None and expected != found:
+        state = "is not there" if not found else f"is at version {found}" if expected else "is already there"
+        advice = "Read it again, and make the change on what is there now."
+        raise Stale(f"{path} {state}, so nothing was written. {advice}", path=path, version=found)
 
 
 def missing(path: str, alike: Sequence[str] = ()) -> NotFound:

@@ -13,9 +13,10 @@ from septum.stores.vault.snapshot import Snapshot
 FILES_PER_COMMIT = 500
 
 
-async def restore(recorder: Recorder, path: str, version: int | None) -> Saved:
+async def restore(recorder: Recorder, path: str, version: int | None, over: int | None) -> Saved:
     """Without a version, to the one before the latest, which brings back a removed file."""
     path = await history.path_meant(recorder.draft, path)
+    files.require_version(path, await FILES.stat(recorder.draft, path), over)
     if version is None:
         version = max((revision.version for revision in await history.revisions(recorder.draft, path)), default=1) - 1
         if not version:

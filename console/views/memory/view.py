@@ -14,7 +14,7 @@ from septum.console.views.memory.writing import Writing, own_run
 from septum.console.widgets.dialog import Field
 from septum.console.widgets.sheet import Sheet
 from septum.console.widgets.table import Column, Table
-from septum.engine.errors import NotFound, Stale
+from septum.engine.errors import NotFound
 from septum.engine.memory.model import RunSummary
 
 
@@ -46,9 +46,7 @@ class Memory(Writing):
             return
         body = sheets.with_diff(Sheet(), await self.bundle.diff(concept.path, concept.version, version))
         await self.context.confirm(f"Restore version {version} of {concept.path}?", body, accept="Restore")
-        if (await self.bundle.read(concept.path)).version != concept.version:
-            raise Stale(f"{concept.path} has changed since it was shown. Look at it again.")
-        saved = await self.bundle.restore(concept.path, version, run=own_run())
+        saved = await self.bundle.restore(concept.path, version, over=concept.version, run=own_run())
         self.revision = None
         self.context.say(f"Restored version {version} as version {saved.version}.")
 

@@ -157,6 +157,15 @@ async def test_undoing_a_run_spares_what_others_changed_since(bundle, agent):
     assert (await texts(bundle))["shared.md"] == "mine"
 
 
+async def test_restore_over_a_version_that_has_been_replaced_writes_nothing(bundle):
+    for version, text in enumerate(["walrus", "penguin", "auk"]):
+        await bundle.write("a.md", text, version=version)
+    with pytest.raises(Stale, match="is at version 3"):
+        await bundle.restore("a", 1, over=2)
+    assert await texts(bundle) == {"a.md": "auk"}
+    assert await bundle.restore("a", 1, over=3) == Saved("a.md", 4)
+
+
 async def test_restore_brings_back_a_version_byte_for_byte(bundle):
     await bundle.write("a.md", "walrus", version=0)
     first = await bundle.read("a")
