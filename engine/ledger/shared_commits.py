@@ -6,14 +6,13 @@ A backend may group commits too, but only here can they share one chain of recei
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Coroutine, Sequence
+from typing import Any, NamedTuple
 
 from septum.engine.ledger.receipts import Journal, Note
-from septum.engine.ledger.turns import Turns
 from septum.stores import bridge
 from septum.stores.bridge import Reply
-from septum.stores.contract import Change, Ref, is_light
+from septum.stores.contract import Change, Check, Ref, is_light
 from septum.stores.errors import Conflict, StoreError, StoreUnavailable
 
 _SMALLEST_SPLIT, _LARGEST_GROUP = 8, 64
@@ -29,7 +28,7 @@ class _Share(NamedTuple):
 class SharedCommits:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
-        self._turns: Turns[_Share] = Turns(self._end_of_turn)
+        self._gathering: dict[asyncio.AbstractEventLoop, list[_Share]] = {}
         self._under_way: list[None] = []
         self._groups: dict[asyncio.Task[None], list[_Share]] = {}
 
@@ -39,39 +38,64 @@ class SharedCommits:
         try:
             if loop is not None and is_light(changes):
                 committed: Reply[bool] = Reply()
-                self._turns.add(loop, _Share(changes, notes, committed))
+                self._group_of(loop).append(_Share(changes, notes, committed))
                 if await committed:
                     return
             await self._journal.commit(changes, notes)
         finally:
             self._under_way.pop()
 
-    def _end_of_turn(self, shares: list[_Share]) -> None:
-        touched: set[Ref] = set()
-        apart, overlapping = list[_Share](), list[_Share]()
-        for share in shares:
-            refs = [change[0] for change in share.changes]
-            (apart if touched.isdisjoint(refs) else overlapping).append(share)
-            touched.update(refs)
-        if len(apart) == 1:
-            apart, overlapping = [], shares
+    def _group_of(self, loop: asyncio.AbstractEventLoop) -> list[_Share]:
+        if (group := self._gathering.get(loop)) is None:
+            group = self._gathering[loop] = []
+            self._start(self._end_the_turn(loop, group), group)
+        return group
+
+    def _start(self, committing: Coroutine[Any, Any, None], group: list[_Share]) -> None:
+        self._groups[task := asyncio.create_task(committing)] = group
+        task.add_done_callback(self._tell_group)
+
+    async def _end_the_turn(self, loop: asyncio.AbstractEventLoop, group: list[_Share]) -> None:
+        """Runs once every task that was ready has had its turn. It leaves in `group` those that it commits itself."""
+        del self._gathering[loop]
+        apart, overlapping = _parted(group)
+        bridge.deliver([share.committed.set(False) for share in overlapping])
         # No more than half of the callers go together, so that the others have work to do while the disk has.
         size = max(_SMALLEST_SPLIT, min(-(-len(self._under_way) // 2), _LARGEST_GROUP))
-        for start in range(0, len(apart), size):
-            group = apart[start : start + size]
-            changes = [change for share in group for change in share.changes]
-            task = asyncio.create_task(self._journal.commit(changes, [note for share in group for note in share.notes]))
-            self._groups[task] = group
-            task.add_done_callback(self._tell_group)
-        bridge.deliver([share.committed.set(False) for share in overlapping])
+        group[:] = apart[:size]
+        for start in range(size, len(apart), size):
+            self._start(self._commit_together(others := apart[start : start + size]), others)
+        await self._commit_together(group)
+
+    async def _commit_together(self, group: list[_Share]) -> None:
+        changes = {change[0]: change for share in group for change in share.changes}
+        await self._journal.commit([*changes.values()], [note for share in group for note in share.notes])
 
     def _tell_group(self, task: asyncio.Task[None]) -> None:
-        replies = [share.committed for share in self._groups.pop(task)]
+        group = self._groups.pop(task)
+        if self._gathering.get(task.get_loop()) is group:  # It was cancelled before it began.
+            del self._gathering[task.get_loop()]
+        replies = [share.committed for share in group]
         error = None if task.cancelled() else task.exception()
         if task.cancelled() or not isinstance(error, Exception | None):
             error = StoreUnavailable("A commit was interrupted, and may have been made.")
-        if isinstance(error, StoreError) and not isinstance(error, Conflict):
+        if error and (len(group) == 1 or (isinstance(error, StoreError) and not isinstance(error, Conflict))):
             bridge.deliver([reply.fail(error) for reply in replies])
         else:
             # A conflict, or a value that cannot be written, is the fault of one of them, and stopped the commit.
             bridge.deliver([reply.set(error is None) for reply in replies])
+
+
+def _parted(shares: list[_Share]) -> tuple[list[_Share], list[_Share]]:
+    """Those that can be one batch, and those that go alone. All that two may have in common is the same check."""
+    first: dict[Ref, Change] = {}
+    apart, overlapping = list[_Share](), list[_Share]()
+    for share in shares:
+        fits = True
+        for change in share.changes:
+            if (other := first.get(change[0])) is None:
+                first[change[0]] = change
+            elif not (type(other) is type(change) is Check and other[1] == change[1]):
+                fits = False
+        (apart if fits else overlapping).append(share)
+    return apart, overlapping

@@ -5,7 +5,7 @@ import pytest
 import septum
 from septum.engine.errors import StoreError
 from septum.engine.ledger.receipts import Note
-from septum.stores.contract import ABSENT, Put, Ref
+from septum.stores.contract import ABSENT, Check, Delete, Put, Ref
 from septum.stores.errors import Conflict, StoreUnavailable
 from tests.support.waiting import eventually
 
@@ -55,6 +55,27 @@ async def test_one_conflict_in_a_group_fails_only_its_own_transaction(engine, de
     assert [entry.body for entry in entries] == [b"new"] * 3 + [b"earlier"] + [b"new"] * 2
     report = await desk.audit.verify()
     assert (report.ok, report.receipts) == (True, 5)
+
+
+@pytest.mark.parametrize("second", [Put(Ref("thing", "a"), 1, b"new"), Delete(Ref("thing", "a"), 1)])
+async def test_a_check_is_not_merged_with_a_change_of_the_same_record(engine, second):
+    await engine.store.commit([Put(second.ref, ABSENT, b"earlier")])
+    commits = (await engine.open()).ledger.commits
+    batches = [[], [], [second], [Check(second.ref, 1)], [Check(second.ref, 1)]]
+    tries = [commits.commit(batch, [Note(0, "made")]) for batch in batches]
+    outcomes = await asyncio.gather(*tries, return_exceptions=True)
+    assert [type(outcome) for outcome in outcomes] == [type(None)] * 3 + [Conflict] * 2
+    assert (entry := await engine.store.get(second.ref)) is None or entry.body == b"new"
+
+
+async def test_a_group_that_is_cancelled_before_it_begins_does_not_hold_up_later_ones(engine, pay):
+    commits = (await engine.open()).ledger.commits
+    first = asyncio.gather(*(commits.commit([], [Note(0, "made")]) for _ in range(4)), return_exceptions=True)
+    await asyncio.sleep(0)
+    [group] = commits._groups
+    group.cancel()
+    assert isinstance((await first)[-1], StoreUnavailable)
+    assert await asyncio.gather(*map(pay, range(5))) == [*range(5)]
 
 
 @pytest.mark.parametrize("lost", [StoreUnavailable("The reply was lost."), asyncio.CancelledError()])
