@@ -52,7 +52,8 @@ class SharedCommits:
         return group
 
     def _start(self, committing: Coroutine[Any, Any, None], group: list[_Share]) -> None:
-        self._groups[task := asyncio.create_task(committing)] = group
+        # Not by the loop's factory: an eager one, as Textual sets, would commit the group before anyone was in it.
+        self._groups[task := asyncio.Task(committing)] = group
         task.add_done_callback(self._tell_group)
 
     async def _end_the_turn(self, loop: asyncio.AbstractEventLoop, group: list[_Share]) -> None:

@@ -31,6 +31,28 @@ async def test_many_callers_share_few_chains_and_the_audit_holds(desk, pay, paid
     assert (sorted(paid), report.ok, report.claims) == ([*range(100)], True, 100)
 
 
+def start_at_once(loop, coroutine, **options):
+    """`asyncio.eager_task_factory`, which Python 3.11 lacks."""
+    task, outer = asyncio.Task(coroutine, loop=loop, **options), asyncio.current_task()
+    if outer is not None:
+        asyncio._leave_task(loop, outer)
+        loop._ready.pop()._run()
+        asyncio._enter_task(loop, outer)
+    return task
+
+
+async def test_writes_run_once_and_are_recorded_on_a_loop_whose_tasks_start_at_once(desk, pay, paid):
+    loop = asyncio.get_running_loop()
+    loop.set_task_factory(getattr(asyncio, "eager_task_factory", start_at_once))
+    try:
+        await asyncio.gather(*map(pay, [*range(20), *range(20)]), return_exceptions=True)
+    finally:
+        loop.set_task_factory(None)
+    assert sorted(paid) == [*range(20)]
+    report = await desk.audit.verify()
+    assert (report.ok, len(await desk.claims.page(state="completed"))) == (True, 20)
+
+
 async def test_callers_who_touch_different_records_go_in_two_halves(engine, pay, monkeypatch):
     commit, claims = engine.store.commit, []
 
