@@ -45,6 +45,10 @@ def _target_of(style: Style | None) -> Target | None:
     return Target(*found) if found else None
 
 
+def _is_match(style: Style | None) -> bool:
+    return bool(style and style.meta.get("match"))
+
+
 class Page(Detail):
     ALLOW_SELECT = False
 
@@ -65,6 +69,15 @@ class Page(Detail):
             self._chosen, self._fresh = None, True
         self.show(sheet, key=key)
         self.call_after_refresh(self._go_to_match)
+
+    def parted_at_reader(self) -> tuple[str, str]:
+        """Its text before and after the first match in view, or else the top of what is in view."""
+        top = self.scroll_offset.y
+        pieces = [(y, piece) for y, line in enumerate(self._lines) for piece in (*line, Segment.line())]
+        in_view = [at for at, (y, _) in enumerate(pieces) if top <= y < top + self.size.height]
+        place = next((at for at in in_view if _is_match(pieces[at][1].style)), in_view[0] if in_view else 0)
+        texts = [piece.text for _, piece in pieces]
+        return "".join(texts[:place]), "".join(texts[place:])
 
     def label_border(self, text: str, *, bottom: bool = False) -> None:
         """Its title may hold tabs, so the view sets it, and a new sheet leaves it alone."""
@@ -105,7 +118,7 @@ class Page(Detail):
             for style in (segment.style for segment in line if segment.style):
                 if target := _target_of(style):
                     self._places.setdefault(target, y)
-                matches += [y] if style.meta.get("match") else []
+                matches += [y] if _is_match(style) else []
         self._first_match = min(matches, default=0)
 
     def _go_to_match(self) -> None:

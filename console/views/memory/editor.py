@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 
 from rich.text import Text
@@ -10,6 +11,8 @@ from textual.widgets import TextArea
 from septum.console.text import visible
 from septum.console.tones import toned
 from septum.engine.memory.formats.frontmatter import body_of
+
+_WORDS_OF_A_LANDMARK = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,6 +43,20 @@ class Editor(TextArea):
         self.border_title = toned(f"Editing {draft.path}" if draft.version else "New concept")
         self.border_subtitle = toned(f"from version {draft.version}") if draft.version else None
         self.move_cursor((text.removesuffix(body_of(text).lstrip("\n")).count("\n"), 0))
+
+    def turn_to(self, before: str, after: str) -> None:
+        """Put the cursor where a page of this text was being read, given what that page has on either side.
+
+        The page lacks the markup and wraps its lines, so the place is found by its first words.
+        """
+        words, text = re.findall(r"\w+", after[:400])[:_WORDS_OF_A_LANDMARK], "\n".join(self.document.lines)
+        for length in range(len(words) if before else 0, 0, -1):
+            landmark = re.compile(r"[\W_]+".join(words[:length]))
+            if places := [found.start() for found in landmark.finditer(text)]:
+                above = text[: places[min(len(landmark.findall(before)), len(places) - 1)]].split("\n")
+                self.move_cursor((len(above) - 1, len(above[-1])))
+                self.call_after_refresh(self.scroll_cursor_visible, center=True)  # It has no size until then.
+                return
 
     def end(self) -> None:
         self.draft = None

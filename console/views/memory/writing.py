@@ -8,11 +8,13 @@ import secrets
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from rich.text import Text
 from textual.app import SuspendNotSupported
 from textual.widget import Widget
 
 from septum.console.actions import action
 from septum.console.tones import Tone
+from septum.console.views._reader.prose import marked
 from septum.console.views.memory import sheets
 from septum.console.views.memory.browsing import Browsing, Side, has_file
 from septum.console.views.memory.editor import Draft, Editor
@@ -22,7 +24,7 @@ from septum.engine.errors import NotFound, Refused, Stale
 from septum.engine.memory.editor import edit_text
 from septum.engine.memory.formats.frontmatter import block_of
 from septum.engine.memory.formats.paths import folder_prefix
-from septum.engine.memory.model import Saved
+from septum.engine.memory.model import Concept, Saved
 
 if TYPE_CHECKING:
     from septum.console.context import Context
@@ -74,10 +76,13 @@ class Writing(Browsing):
     def edit(self) -> None:
         """Edit the concept here."""
         if concept := self.concept:
+            place = self.page.parted_at_reader()
             self._begin(Draft(concept.path, concept.version, concept.text), concept.text)
             if self.editor.is_changed:
                 self._end()
                 self.context.say("It holds line separators that this editor would change. E uses $EDITOR.", Tone.WARN)
+            elif self.side in (Side.CONCEPT, Side.SOURCE) and (self.page.scroll_y or self._has_match_in_body(concept)):
+                self.editor.turn_to(*place)
 
     @action("memory.edit_outside", "E", "$EDITOR", dangerous=True, footer=False, when=has_file, unless=_not_text)
     async def edit_outside(self) -> None:
@@ -123,6 +128,10 @@ class Writing(Browsing):
         if (draft := self.editor.draft) and self.editor.is_changed:
             with contextlib.suppress(Refused):
                 await self._keep_beside(draft, self.editor.text, "draft")
+
+    def _has_match_in_body(self, concept: Concept) -> bool:
+        """A concept that was found by its title is edited from the start of its body, as any other is."""
+        return bool(self.index.words) and not marked(Text(concept.title), self.index.words).spans
 
     def _from_outside(self, text: str, path: str) -> str:
         try:

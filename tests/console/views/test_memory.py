@@ -250,3 +250,28 @@ async def test_what_an_import_skipped_is_on_the_page_and_nothing_pops_up(reading
         await operator.press("tab", "enter")
         await operator.sees("1 file to look at", "The last import", "odd.md:")
         assert not operator.app.has_dialog
+
+
+LONG = "".join(f"## Part {part}\n\nThe **usual** words, and [a link](ledger.md).\n\n" for part in range(60))
+
+
+async def test_the_editor_opens_at_the_word_that_was_searched_for(reading, bundle):
+    saved = await bundle.add(f"{LONG}Keep them for thirty days.\n\n{LONG}", title="Retention")
+    async with reading("ledger.md") as operator:
+        await operator.type("/thirty")
+        await operator.sees("for thirty days")
+        await operator.press("enter", "e")
+        await operator.sees("Editing", "for thirty days")
+        await operator.press(*"over ", "ctrl+s")
+        await operator.sees("Saved")
+    assert "for over thirty days" in (await bundle.read(saved.path)).text
+
+
+async def test_the_editor_opens_at_the_part_that_was_being_read(reading, bundle):
+    saved = await bundle.add(LONG, title="Retention")
+    async with reading(saved.path) as operator:
+        await operator.sees("Part 0")
+        await operator.press("enter", "G")
+        await operator.sees("Part 59")
+        await operator.press("e")
+        await operator.sees("Editing", "## Part 56")
