@@ -172,7 +172,8 @@ class Writing(Browsing):
             return self.context.say(f"Saved {saved.path}, without what you have typed since.", Tone.WARN)
         self._end()
         self.side = Side.CONCEPT
-        await self.go(saved.path)
+        # The other hits of a search may need the same correction.
+        await (self.relist() if self.index.words and saved.path == draft.path else self.go(saved.path))
         self.context.say(f"Saved {saved.path}, version {saved.version}." if saved.changed else "Nothing was changed.")
 
     async def _settle(self, draft: Draft, text: str) -> Saved:

@@ -275,3 +275,17 @@ async def test_the_editor_opens_at_the_part_that_was_being_read(reading, bundle)
         await operator.sees("Part 59")
         await operator.press("e")
         await operator.sees("Editing", "## Part 56")
+
+
+async def test_a_search_outlasts_a_save_so_that_its_hits_are_corrected_one_after_another(reading, bundle):
+    for title in ("One", "Two"):
+        await bundle.add("Kept thirty days.", title=title)
+    async with reading("ledger.md") as operator:
+        await operator.type("/thirty ")
+        await operator.sees("Kept thirty days", "1/2")
+        await operator.press("enter", "e", *["delete"] * 6, *"ninety", "ctrl+s")
+        await operator.sees("Saved", "/ thirty", "1/1", "Kept thirty days")
+        await at_rest(operator)
+        await operator.press("e", *["delete"] * 6, *"ninety", "ctrl+s")
+        await operator.sees("Nothing matches")
+    assert len(await bundle.search("ninety")) == 2
