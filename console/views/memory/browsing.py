@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 HEALTH, IMPORTED = "//health", "//imported"
 _TITLES = {HEALTH: "Graph health", IMPORTED: "The last import"}
 
-_MOST_HITS = 50
+HITS_AT_ONCE = 50
 _CHARACTERS_AT_ONCE = 30_000
 _ROWS_OF_MAP = 7
 _ROOM_FOR_MAP = (120, 30)
@@ -65,6 +65,8 @@ class Browsing(Reader):
         self.revision: int | None = None
         self.last_import = Sheet()
         self._most = _CHARACTERS_AT_ONCE
+        self._search = "", HITS_AT_ONCE
+        """Its words, and how many of its hits are listed."""
         self._drawn: str | None = None
         self._opened_bundle: tuple[Bundle, Folders] | None = None
 
@@ -94,10 +96,15 @@ class Browsing(Reader):
         return await self._contents[1].entries()
 
     async def hits(self, words: str) -> Sequence[Entry]:
-        found = await self.bundle.search(words, _MOST_HITS, partial=not words.endswith(" "))
-        typed = words.strip().casefold()
-        found.sort(key=lambda hit: not hit.title.casefold().startswith(typed))  # A title being typed comes first.
-        return [Entry(hit.path, hit.title, note=posixpath.dirname(hit.path)) for hit in found]
+        if words != self._search[0]:
+            self._search = words, HITS_AT_ONCE
+        most, typed = self._search[1], words.strip().casefold()
+        found = await self.bundle.search(words, most + 1, partial=not words.endswith(" "))
+        # A title being typed comes first. The later hits keep their order, or they would land above the cursor.
+        first = sorted(found[:HITS_AT_ONCE], key=lambda hit: not hit.title.casefold().startswith(typed))
+        hits = [*first, *found[HITS_AT_ONCE:most]]
+        more = [Entry(MORE, "↓ more", tone=Tone.MUTED)] if len(found) > most else []
+        return [Entry(hit.path, hit.title, note=posixpath.dirname(hit.path)) for hit in hits] + more
 
     async def uncover(self, key: str) -> str:
         await self._contents[1].uncover(key)
@@ -107,7 +114,10 @@ class Browsing(Reader):
         if not entry.key.endswith((MORE, EARLIER)):
             return await super().open_entry(entry)
         self.index.move(-1 if entry.key.endswith(MORE) else 0)
-        self._contents[1].extend(entry.key)
+        if self.index.words.strip():
+            self._search = self._search[0], self._search[1] + HITS_AT_ONCE
+        else:
+            self._contents[1].extend(entry.key)
         await self.relist()
         self.index.move(1 if entry.key.endswith(MORE) else 0)
 

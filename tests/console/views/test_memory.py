@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+from septum.console.views.memory.browsing import HITS_AT_ONCE
 from septum.console.views.memory.folders import STRETCH
 from septum.engine.engine import Engine
 from septum.engine.memory.model import Author
@@ -289,3 +290,15 @@ async def test_a_search_outlasts_a_save_so_that_its_hits_are_corrected_one_after
         await operator.press("e", *["delete"] * 6, *"ninety", "ctrl+s")
         await operator.sees("Nothing matches")
     assert len(await bundle.search("ninety")) == 2
+
+
+async def test_a_search_goes_on_past_its_first_hits(reading, bundle, tmp_path):
+    total = 2 * HITS_AT_ONCE + 7
+    await bundle.import_from(write_files(tmp_path / "many", {f"n{at}.md": f"zebra {at}" for at in range(total)}))
+    async with reading("ledger.md") as operator:
+        await operator.press(*"/zebra", "enter")
+        await operator.sees("/ zebra", f"1/{HITS_AT_ONCE + 1}")
+        await operator.press("G")
+        await operator.sees(f"{HITS_AT_ONCE + 1}/{2 * HITS_AT_ONCE + 1}")
+        await operator.press("G")
+        await operator.sees(f"{2 * HITS_AT_ONCE + 1}/{total}")
