@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from rich.text import Text
@@ -63,8 +64,9 @@ class Chrome:
     def draw(self) -> None:
         self.draw_news()
         if self.footer.is_attached and self._app.is_connected and not self._app.has_dialog:
-            offers = [offer for offer in self._app.keyboard.offers() if offer.action.footer and offer.action.keys]
-            hints = (self._app.size.width, [(offer.action.id, offer.obstacle) for offer in offers])
+            offers = [self._in_effect(offer) for offer in self._app.keyboard.offers() if offer.action.footer]
+            offers = [offer for offer in offers if offer.action.keys]
+            hints = (self._app.size.width, [(offer.action.id, offer.action.keys, offer.obstacle) for offer in offers])
             if hints != self._footer_shows:
                 self._footer_shows = hints
                 self.footer.show([self._footer(offers, self._app.size.width)])
@@ -92,6 +94,13 @@ class Chrome:
         if (line, line.style, width) != self._status_shows:
             self._status_shows = (line, line.style, width)
             self.status.show(self._wrapped(line, width)[:3])
+
+    def _in_effect(self, offer: Offer) -> Offer:
+        """Without the keys that would only be typed, into a filter or a field."""
+        if not self._app.keyboard.is_typing:
+            return offer
+        keys = tuple(key for key in offer.action.keys if len(key) > 1 and key != "space")
+        return replace(offer, action=replace(offer.action, keys=keys))
 
     @property
     def _counts(self) -> dict[str, int]:

@@ -36,6 +36,10 @@ class Keyboard:
         mapped = self._app.context.settings.keys.values() if self._app.is_connected else ()
         return any(key in (keys.split() if isinstance(keys, str) else keys) for keys in mapped)
 
+    @property
+    def is_typing(self) -> bool:
+        return _is_typed_into(self._app.screen.focused)
+
     def offers(self) -> list[Offer]:
         """What can be asked for now, from the focused widget outwards. Of two with one id, the nearer is kept."""
         context = self._app.context

@@ -162,3 +162,13 @@ async def test_the_queue_is_counted_by_tool_and_by_run_and_narrowed_to_one(engin
         await operator.sees("janitor (2)", "drop_table (2), send_email (1)")
         await operator.press(*"send", "enter")
         await operator.sees("tool:=send_email", "1 of 3")
+
+
+async def test_while_a_filter_is_typed_the_footer_offers_no_key_that_would_only_be_typed(engine, shop):
+    await shop.asks(shop.send_email, "a@example.com")
+    async with console(engine, view="approvals") as operator:
+        await operator.press("/")
+        await operator.sees("ctrl+p Palette", "f1 Help")
+        assert "a Approve" not in operator.text
+        await operator.press("enter")
+        await operator.sees("a Approve", "? Help")
