@@ -104,7 +104,7 @@ class Memory(Writing):
             await self.context.confirm("Mark as reviewed?", body, accept="Verify")
             await self.bundle.verify(concept.path, version=concept.version, run=own_run())
 
-    @action("memory.import", "i", "Import", dangerous=True, when=_is_browsing)
+    @action("memory.import", "i", "Import", dangerous=True, footer=False, when=_is_browsing)
     async def import_files(self) -> None:
         """Import a folder, zip or tar of notes."""
         fields = [Field("path", "From", hint="a folder, zip or tar"), Field("into", "Into folder", required=False)]

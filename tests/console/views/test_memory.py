@@ -302,3 +302,10 @@ async def test_a_search_goes_on_past_its_first_hits(reading, bundle, tmp_path):
         await operator.sees(f"{HITS_AT_ONCE + 1}/{2 * HITS_AT_ONCE + 1}")
         await operator.press("G")
         await operator.sees(f"{2 * HITS_AT_ONCE + 1}/{total}")
+
+
+async def test_the_smallest_screen_has_room_to_offer_the_search_and_the_way_back(reading):
+    async with reading("ledger.md") as operator:
+        await operator.sees("e Edit", "/ Search")
+        await operator.press("enter")
+        await operator.sees("e Edit", "esc Back")
