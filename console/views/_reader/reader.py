@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rich.text import Text
@@ -22,6 +23,11 @@ from septum.stores.errors import Refused
 
 if TYPE_CHECKING:
     from septum.console.context import Context
+
+
+async def check_path(answers: Mapping[str, str]) -> None:
+    """For a form whose work goes on after it has closed, so that a slip in the path can be mended in place."""
+    await asyncio.to_thread(lambda: Path(answers["path"].strip()).expanduser().stat())
 
 
 def _in_tree(reader: Reader) -> bool:

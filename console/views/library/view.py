@@ -8,6 +8,7 @@ from pathlib import Path
 from septum.console.actions import action
 from septum.console.text import counted
 from septum.console.tones import Tone
+from septum.console.views._reader.reader import check_path
 from septum.console.views.library.browsing import Browsing
 from septum.console.views.library.sheets import skill_key
 from septum.console.widgets.dialog import Field
@@ -35,7 +36,7 @@ class Library(Browsing):
             Field("shelf", "Shelf", self.shelf or DEFAULT_SHELF),
             Field("title", "Title", hint="the book's own", required=False),
         ]
-        answers = await self.context.form("Add a book", fields, accept="Add")
+        answers = await self.context.form("Add a book", fields, accept="Add", submit=check_path)
 
         async def work(progress: Callable[[int, int], object]) -> None:
             added = await self.books.add(

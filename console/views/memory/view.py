@@ -8,6 +8,7 @@ from pathlib import Path
 from septum.console.actions import action
 from septum.console.text import age, counted
 from septum.console.tones import Tone
+from septum.console.views._reader.reader import check_path
 from septum.console.views.memory import sheets
 from septum.console.views.memory.browsing import IMPORTED, Side, has_file
 from septum.console.views.memory.writing import Writing, own_run
@@ -108,7 +109,7 @@ class Memory(Writing):
     async def import_files(self) -> None:
         """Import a folder, zip or tar of notes."""
         fields = [Field("path", "From", hint="a folder, zip or tar"), Field("into", "Into folder", required=False)]
-        answers = await self.context.form("Import", fields, accept="Import")
+        answers = await self.context.form("Import", fields, accept="Import", submit=check_path)
 
         async def work(progress: Callable[[int, int], object]) -> None:
             source, into = Path(answers["path"].strip()).expanduser(), answers["into"].strip()

@@ -309,3 +309,12 @@ async def test_the_smallest_screen_has_room_to_offer_the_search_and_the_way_back
         await operator.sees("e Edit", "/ Search")
         await operator.press("enter")
         await operator.sees("e Edit", "esc Back")
+
+
+async def test_a_slip_in_the_path_of_an_import_is_mended_in_its_form(reading, tmp_path):
+    folder = write_files(tmp_path / "more", {"new.md": "New."})
+    async with reading("ledger.md") as operator:
+        await operator.press(*f"i{folder}x", "enter", "enter")
+        await operator.sees("✗ ", "Into folder")
+        await operator.press("shift+tab", "end", "backspace", "enter", "enter")
+        await operator.sees("Imported 1 concept")
