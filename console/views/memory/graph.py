@@ -13,6 +13,8 @@ from septum.console.views._reader.page import link
 from septum.engine.memory.model import Graph, Node
 
 _SIDE_BY_SIDE = 64
+_MOST_ABOVE = 7
+"""Stacked, more than these would push the concept itself off a small screen."""
 _JOINTS = {
     "ud": "│", "lr": "─", "udl": "┤", "udr": "├", "udlr": "┼", "dl": "╮", "dr": "╭", "ul": "╯", "ur": "╰",
     "dlr": "┬", "ulr": "┴",
@@ -51,8 +53,9 @@ class Drawing:
         middle = Text.assemble(("│ ", Tone.ACCENT), title, (" │", Tone.ACCENT))
         return [Text(f"╭{edge}╮", Tone.ACCENT), middle, Text(f"╰{edge}╯", Tone.ACCENT)]
 
-    def _labels(self, nodes: Sequence[Node], width: int, nth: int) -> list[Text]:
-        shown = nodes if len(nodes) <= self.most_rows else nodes[: self.most_rows - 1]
+    def _labels(self, nodes: Sequence[Node], width: int, nth: int, most: int | None = None) -> list[Text]:
+        most = most or self.most_rows
+        shown = nodes if len(nodes) <= most else nodes[: most - 1]
         rest = [toned("and others", Tone.MUTED)] if shown is not nodes else []
         return [node_link(node, width, nth) for node in shown] + rest
 
@@ -77,7 +80,7 @@ class Drawing:
             yield line.append_text(after or Text())
 
     def _down(self, sources: Sequence[Node], targets: Sequence[Node], width: int) -> Iterator[Text]:
-        for at, label in enumerate(self._labels(sources, width - 5, 1)):
+        for at, label in enumerate(self._labels(sources, width - 5, 1, _MOST_ABOVE)):
             yield Text.assemble(("  ├─ " if at else "  ╭─ ", Tone.MUTED), label)
         if sources:
             yield Text("  ▼", Tone.MUTED)

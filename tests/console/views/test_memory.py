@@ -318,3 +318,11 @@ async def test_a_slip_in_the_path_of_an_import_is_mended_in_its_form(reading, tm
         await operator.sees("✗ ", "Into folder")
         await operator.press("shift+tab", "end", "backspace", "enter", "enter")
         await operator.sees("Imported 1 concept")
+
+
+async def test_a_concept_that_many_link_to_is_in_view_in_its_own_graph(reading, bundle, tmp_path):
+    await bundle.import_from(write_files(tmp_path / "many", {f"n{at}.md": "[see](ledger.md)" for at in range(30)}))
+    async with reading("ledger.md") as operator:
+        await operator.sees("Double entry")
+        await operator.click("Graph")
+        await operator.sees("and others", "│ Ledger │")
