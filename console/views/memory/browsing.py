@@ -139,6 +139,9 @@ class Browsing(Reader):
         await super().go(f"{key}/" if is_folder else key)
 
     async def draw(self, key: str | None) -> None:
+        if key == HEALTH != self._drawn:  # It reads every concept, and the last one must not stand under its title.
+            self.concept = None
+            self.page.present(Sheet().text("Checking every link…", Tone.MUTED), None)
         if key != self._drawn:
             self._drawn, self.revision, self._most = key, None, _CHARACTERS_AT_ONCE
         try:

@@ -1,3 +1,4 @@
+import asyncio
 import contextlib
 import sys
 
@@ -6,6 +7,7 @@ import pytest
 from septum.console.views.memory.browsing import HITS_AT_ONCE
 from septum.console.views.memory.folders import STRETCH
 from septum.engine.engine import Engine
+from septum.engine.memory.bundle import Bundle
 from septum.engine.memory.model import Author
 from septum.engine.memory.opening import open_bundle
 from tests.support.console import console
@@ -326,3 +328,20 @@ async def test_a_concept_that_many_link_to_is_in_view_in_its_own_graph(reading, 
         await operator.sees("Double entry")
         await operator.click("Graph")
         await operator.sees("and others", "│ Ledger │")
+
+
+async def test_a_slow_health_check_says_that_it_is_under_way(reading, monkeypatch):
+    may_end, health = asyncio.Event(), Bundle.health
+
+    async def slow(bundle):
+        await may_end.wait()
+        return await health(bundle)
+
+    monkeypatch.setattr(Bundle, "health", slow)
+    async with reading("ledger.md") as operator:
+        await operator.sees("Double entry")
+        pressed = asyncio.create_task(operator.press("H"))
+        await operator.sees("Graph health", "Checking every link")
+        may_end.set()
+        await pressed
+        await operator.sees("billing.md → gone.md")
