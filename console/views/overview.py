@@ -172,7 +172,7 @@ class Overview(View):
             key=lambda item: item.key,
             empty=empty,
             fields=lambda item: {"id": item.key, "state": item.state, "agent": item.who, "call": item.line},
-            tail=id == "latest",
+            tail=id != "waiting",
         )
         return PagedList(table, title=title, id=id)
 

@@ -172,3 +172,12 @@ async def test_while_a_filter_is_typed_the_footer_offers_no_key_that_would_only_
         assert "a Approve" not in operator.text
         await operator.press("enter")
         await operator.sees("a Approve", "? Help")
+
+
+async def test_the_overview_keeps_the_busiest_agents_in_view_as_they_arrive(engine, shop):
+    await shop.asks(shop.send_email, "first", run="quiet")
+    async with console(engine) as operator:
+        await operator.sees("quiet  1 request")
+        for number in range(14):
+            await shop.asks(shop.send_email, f"{number}@example.com", run=f"busy-{number // 2}")
+        await operator.sees("busy-0  2 requests", "1/8")
