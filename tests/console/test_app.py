@@ -45,7 +45,7 @@ async def test_the_first_operator_is_created_and_shown_a_recovery_key(engine):
         await operator.press("L", *"ada", "tab", *PASSWORD, "tab", *"a typo", "enter")
         await operator.sees("passwords differ")
         await operator.press(*PASSWORD, "tab", *PASSWORD, "enter")
-        await operator.sees("Your recovery key")
+        await operator.sees("Your recovery key", "only way back")
         assert re.search(r"(\w{4}-){8}", operator.text)
         await operator.press("enter")
         await operator.sees("● ada")
