@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -11,18 +12,21 @@ from septum.console.actions import action
 from septum.console.describe import approvals as describe
 from septum.console.describe.calls import add_steps, call_line, caller, last_steps, searchable, short
 from septum.console.text import age, counted, remaining, tally
-from septum.console.tones import Tone, badge
+from septum.console.tones import Tone, badge, gauge
 from septum.console.views._stored import chosen, in_section, newest_first, none_chosen, stored_section
 from septum.console.widgets.browser import Browser, Section
 from septum.console.widgets.filtering import exactly
 from septum.console.widgets.sheet import Sheet
 from septum.console.widgets.table import Column, Table
+from septum.engine.accounts.session import Session
 from septum.engine.approvals.approval import Approval, ApprovalState
 from septum.engine.approvals.deciding import veil_to_decide
 from septum.engine.approvals.grant import Grant, GrantState
 from septum.engine.desk.approvals import target_to_type
 from septum.engine.desk.listing import Row
+from septum.engine.errors import Refused
 
+DENIED_AT_ONCE = 25
 _WAITING, _HISTORY, _GRANTS = "Waiting", "History", "Grants"
 
 
@@ -141,9 +145,7 @@ class Approvals(Browser):
             title, sheet = f"Deny {counted(len(requests), 'call')}?", describe.batch_sheet(requests)
         reason = Field("reason", "Reason", hint="the agent is told this")
         answers = await self.context.form(title, [reason], body=sheet, accept="Deny", danger=True)
-        self.context.say("Denying…", Tone.MUTED)
-        shown = {request.id: request.revision for request in requests}
-        denied, refusals = await self.context.desk.approvals.deny_many(session, shown, answers["reason"])
+        denied, refusals = await self._deny_all(session, requests, answers["reason"])
         self.rows.marks.clear()
         left = f" {len(refusals)} not denied: {refusals[0].message}" if refusals else ""
         self.context.say(f"Denied {counted(len(denied), 'call')}.{left}", Tone.BAD if refusals else Tone.GOOD)
@@ -221,6 +223,21 @@ class Approvals(Browser):
         await self.open_section(_WAITING)
         self.rows.narrow(exactly("run", key))
         self.rows.jump(to_end=False)
+
+    async def _deny_all(
+        self, session: Session, requests: Sequence[Approval], reason: str
+    ) -> tuple[list[Approval], list[Refused]]:
+        """Those asked for together share a commit, so the waiting agents and this screen read the queue less often."""
+        deny, total = self.context.desk.approvals.deny_many, len(requests)
+        denied, refusals = list[Approval](), list[Refused]()
+        for start in range(0, total, DENIED_AT_ONCE):
+            so_far = f" {gauge(start / total, 20).plain} {start:,} of {total:,}" if total > DENIED_AT_ONCE else "…"
+            self.context.say(f"Denying{so_far}", Tone.MUTED)
+            batch = requests[start : start + DENIED_AT_ONCE]
+            for done, refused in await asyncio.gather(*(deny(session, {r.id: r.revision}, reason) for r in batch)):
+                denied += done
+                refusals += refused
+        return denied, refusals
 
     async def _waiting(self) -> Sequence[Row[Approval]]:
         return self.context.attention.approvals

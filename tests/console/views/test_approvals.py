@@ -1,5 +1,8 @@
+import asyncio
+
 import pytest
 
+from septum.console.views import approvals
 from septum.engine.approvals.approval import ApprovalState
 from septum.engine.errors import Denied
 from tests.support.console import console
@@ -181,3 +184,25 @@ async def test_the_overview_keeps_the_busiest_agents_in_view_as_they_arrive(engi
         for number in range(14):
             await shop.asks(shop.send_email, f"{number}@example.com", run=f"busy-{number // 2}")
         await operator.sees("busy-0  2 requests", "1/8")
+
+
+async def test_denying_many_shows_how_far_it_has_come_and_passes_over_one_that_has_changed(
+    engine, desk, shop, admin, monkeypatch
+):
+    asked = [await shop.asks(shop.send_email, f"{number}@example.com") for number in range(5)]
+    may_go_on, deny = asyncio.Event(), type(desk.approvals).deny
+
+    async def slow(self, session, approval_id, *rest, **named):
+        if approval_id == asked[-1]:
+            await may_go_on.wait()
+        return await deny(self, session, approval_id, *rest, **named)
+
+    monkeypatch.setattr(approvals, "DENIED_AT_ONCE", 2)
+    monkeypatch.setattr(type(desk.approvals), "deny", slow)
+    async with console(engine, session=admin, view="approvals") as operator:
+        await operator.press("*", "d", *"no")
+        await desk.approvals.approve(admin, asked[0])
+        await operator.press("enter")
+        await operator.sees("Denying", "4 of 5")
+        may_go_on.set()
+        await operator.sees("Denied 4 calls. 1 not denied", "Nothing is waiting")
