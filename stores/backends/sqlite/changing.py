@@ -9,10 +9,12 @@ from __future__ import annotations
 import functools
 import sqlite3
 from collections.abc import Sequence
+from typing import Any
 
 from septum.stores.backends.sqlite import schema
 from septum.stores.backends.sqlite.queries import PAST_ASCII
 from septum.stores.contract import ABSENT, Change, Check, Put
+from septum.stores.errors import Conflict
 
 Batch = Sequence[Change]
 
@@ -21,6 +23,8 @@ _ANY_VERSION = -1
 _WIDTH = 6
 _VALUES_PER_STATEMENT = 160 * _WIDTH
 """Before 3.32, SQLite takes 999."""
+_BYTES_PER_STATEMENT = 256 << 10
+"""A cached statement keeps a copy of what it was last given. Larger bodies all go through the statement of one row."""
 
 _VERSION = f"ifnull((SELECT version FROM records WHERE name = new.name), {ABSENT})"
 # raise(IGNORE) goes on to the next row, and raise(ABORT) undoes the whole statement.
@@ -57,11 +61,14 @@ def set_up(connection: sqlite3.Connection, timeout: float) -> None:
 def apply(connection: sqlite3.Connection, timeout: float, namespace: str, batches: Sequence[Batch]) -> list[bool]:
     """Commit each batch whose conditions hold, in order, and say which did."""
     values = _values(namespace, batches)
-    if len(values) <= _VALUES_PER_STATEMENT:
-        held = schema.patiently(lambda: _holds(connection, values), timeout)
-        if held or len(batches) == 1:
-            return [held] * len(batches)
-    return schema.write(connection, timeout, _in_parts, namespace, batches, values)
+    try:
+        if len(values) <= _most_at_once(values):
+            schema.patiently(lambda: _change_at_once(connection, values), timeout)
+        else:
+            schema.write(connection, timeout, _change_in_parts, values)
+    except Conflict:
+        return [False] if len(batches) == 1 else schema.write(connection, timeout, _apply_each, namespace, batches)
+    return [True] * len(batches)
 
 
 def _values(namespace: str, batches: Sequence[Batch]) -> list[object]:
@@ -80,32 +87,40 @@ def _values(namespace: str, batches: Sequence[Batch]) -> list[object]:
     return values
 
 
-def _in_parts(
-    connection: sqlite3.Connection, namespace: str, batches: Sequence[Batch], values: Sequence[object]
-) -> list[bool]:
-    """Inside a transaction, for changes that are too many for one statement, or of which some conflict."""
-    if len(values) > _VALUES_PER_STATEMENT and ((held := _holds(connection, values)) or len(batches) == 1):
-        return [held] * len(batches)
-    return [_holds(connection, _values(namespace, [batch])) for batch in batches]
-
-
-def _holds(connection: sqlite3.Connection, values: Sequence[object]) -> bool:
-    """Make all of the changes, or none if a condition fails."""
-    if len(values) > _VALUES_PER_STATEMENT:
-        starts = range(0, len(values), _VALUES_PER_STATEMENT)
+def _apply_each(connection: sqlite3.Connection, namespace: str, batches: Sequence[Batch]) -> list[bool]:
+    """Inside a transaction. Only after a conflict, because a savepoint keeps a copy of each page that is changed."""
+    applied = []
+    for batch in batches:
         connection.execute("SAVEPOINT batch")
-        if not (held := all(_holds(connection, values[start : start + _VALUES_PER_STATEMENT]) for start in starts)):
+        try:
+            _change_in_parts(connection, _values(namespace, [batch]))
+            applied.append(True)
+        except Conflict:
             connection.execute("ROLLBACK TO batch")
+            applied.append(False)
         connection.execute("RELEASE batch")
-        return held
+    return applied
+
+
+def _most_at_once(values: Sequence[Any]) -> int:
+    size = sum(map(len, filter(None, values[_WIDTH - 1 :: _WIDTH])))
+    return _VALUES_PER_STATEMENT if size <= _BYTES_PER_STATEMENT else _WIDTH
+
+
+def _change_in_parts(connection: sqlite3.Connection, values: Sequence[object]) -> None:
+    most = _most_at_once(values)
+    for start in range(0, len(values), most):
+        _change_at_once(connection, values[start : start + most])
+
+
+def _change_at_once(connection: sqlite3.Connection, values: Sequence[object]) -> None:
     try:
         if values:
             connection.execute(_inserting(len(values) // _WIDTH), values)
     except sqlite3.IntegrityError as error:
         if error.sqlite_errorcode != sqlite3.SQLITE_CONSTRAINT_TRIGGER:
             raise
-        return False
-    return True
+        raise Conflict(str(error)) from None
 
 
 @functools.cache

@@ -79,11 +79,11 @@ async def test_changes_in_place_and_others_to_one_record_take_effect_in_order_wi
         assert await disk.backend.watch(None, 0) != token
 
 
-@pytest.mark.parametrize("size", [1, 79, 80, 160, 161, 500])
+@pytest.mark.parametrize(("size", "length"), [(1, 0), (79, 0), (80, 0), (160, 0), (161, 0), (500, 0), (4, 100_000)])
 @pytest.mark.parametrize("failing", [(), (0,), (1,), (0, 2)])
-async def test_each_batch_of_a_group_is_all_or_nothing_at_any_size(disk, size, failing):
+async def test_each_batch_of_a_group_is_all_or_nothing_at_any_size(disk, size, length, failing):
     def batch(number):
-        puts = [Put(Ref(f"kind{number}", str(key)), ABSENT, b"") for key in range(size - 1)]
+        puts = [Put(Ref(f"kind{number}", str(key)), ABSENT, bytes(length)) for key in range(size - 1)]
         return [*puts, Put(Ref(f"kind{number}", "last"), 7 if number in failing else ABSENT, b"")]
 
     for numbers in ([0], [1, 2]):
@@ -92,6 +92,15 @@ async def test_each_batch_of_a_group_is_all_or_nothing_at_any_size(disk, size, f
     made = {f"kind{number}": {"": size} for number in range(3) if number not in failing}
     assert await disk.backend.counts() == {"thing": {"": 1}, **made}
     assert len(await disk.backend.page(KeyPage("kind0", limit=1000))) == (0 if 0 in failing else size)
+
+
+async def test_large_commits_of_many_shapes_leave_no_copies_in_statements_or_savepoints(disk):
+    statements = []
+    disk.backend._writer.connection.set_trace_callback(statements.append)
+    for size in range(2, 6):
+        await disk.backend.commit([Put(Ref("large", str(key)), None, bytes(150_000)) for key in range(size)])
+    assert await disk.backend.counts() == {"thing": {"": 1}, "large": {"": 5}}
+    assert statements and not any("),(" in statement or "SAVEPOINT" in statement for statement in statements)
 
 
 async def test_the_loop_goes_on_while_another_process_holds_the_lock(disk):
