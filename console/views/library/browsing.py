@@ -166,4 +166,5 @@ class Browsing(Reader):
 def _from_the_match(snippet: str, words: str) -> str:
     """A row has room for few words, so it starts at the one before the match."""
     match = min((span.start for span in marked(Text(snippet), words).spans), default=0)
-    return snippet[snippet.rfind(" ", 0, max(0, match - 1)) + 1 :]
+    start = snippet.rfind(" ", 0, max(0, match - 1)) + 1
+    return f"…{snippet[start:]}" if start else snippet

@@ -14,7 +14,7 @@ async def test_a_book_is_added_searched_read_and_removed(engine, admin, tmp_path
         await operator.press("tab", "tab", "enter")
         await operator.sees("Added The Lighthouse: 3 chapters", "CHAPTER III. Relief")
         await operator.type("/petre")
-        await operator.sees("#ch-2-p1", r"A petrel struck [/x]\x1b[2J")
+        await operator.sees("#ch-2-p1", "…A petrel", r"A petrel struck [/x]\x1b[2J")
         await operator.press("enter", "enter", "tab", "enter")
         await operator.sees("#ch-1-p1", "CHAPTER I. Arrival")
         await operator.press("D", "tab", "enter")
