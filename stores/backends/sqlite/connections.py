@@ -26,6 +26,13 @@ _held_for_fork: list[Handle] = []
 _registry = threading.Lock()
 
 
+def _outside_any_transaction(connection: sqlite3.Connection) -> sqlite3.Connection:
+    """Ctrl-C can cut any clean-up short. A later commit would join what was left open, and never reach the disk."""
+    if connection.in_transaction:
+        connection.execute("ROLLBACK")
+    return connection
+
+
 class Handle:
     """A connection that is opened on demand and closed before a fork.
 
@@ -47,14 +54,14 @@ class Handle:
         with self.lock:
             if self.connection is None:
                 self.connection = self._connect()
-            return work(self.connection, *arguments)
+            return work(_outside_any_transaction(self.connection), *arguments)
 
     def use_if_free(self, work: Callable[..., T], *arguments: object) -> T | None:
         """The result of `work(connection, *arguments)`, if the connection is open and nobody else is using it."""
         if self.lock.locked():
             return None
         with self.lock:
-            return None if self.connection is None else work(self.connection, *arguments)
+            return None if self.connection is None else work(_outside_any_transaction(self.connection), *arguments)
 
     def disconnect(self) -> None:
         """Call with the lock held."""

@@ -43,8 +43,8 @@ def _named(connection: sqlite3.Connection, columns: str, names: Sequence[str]) -
 
 @contextmanager
 def _snapshot(connection: sqlite3.Connection) -> Iterator[None]:
-    connection.execute("BEGIN")
     try:
+        connection.execute("BEGIN")
         yield
     finally:
         if connection.in_transaction:

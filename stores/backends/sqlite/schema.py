@@ -53,8 +53,8 @@ def patiently(work: Callable[[], T], timeout: float) -> T:
 
 def write(connection: sqlite3.Connection, timeout: float, work: Callable[..., T], *arguments: object) -> T:
     """Call `work` with the connection and the arguments, in one transaction that takes the write lock up front."""
-    patiently(lambda: connection.execute("BEGIN IMMEDIATE"), timeout)
     try:
+        patiently(lambda: connection.execute("BEGIN IMMEDIATE"), timeout)
         result = work(connection, *arguments)
         connection.execute("COMMIT")
     except BaseException:

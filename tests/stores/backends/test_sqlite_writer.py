@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from septum.stores import bridge
-from septum.stores.backends.sqlite import changing, writer
+from septum.stores.backends.sqlite import changing, queries, writer
 from septum.stores.backends.sqlite.backend import SqliteBackend
 from septum.stores.contract import ABSENT, Delete, KeyPage, Put, Ref
 from septum.stores.errors import Conflict
@@ -142,6 +142,41 @@ def test_a_commit_that_ctrl_c_interrupts_on_the_loop_leaves_the_store_usable(tmp
             loop.run_until_complete(backend.commit([Put(Ref("thing", "b"), ABSENT, b"")]))
         loop.run_until_complete(asyncio.wait_for(backend.commit([Put(Ref("thing", "b"), ABSENT, b"")]), PATIENCE))
     bridge.run_sync(backend.close())
+
+
+class Interrupted:
+    """A connection on which Ctrl-C arrives just after one statement, and perhaps again just before the next."""
+
+    def __init__(self, connection, after, twice):
+        self._connection, self._after, self._twice, self._count = connection, after, twice, count()
+
+    def __getattr__(self, name):
+        return getattr(self._connection, name)
+
+    def execute(self, *arguments):
+        number = next(self._count)
+        if self._twice and number == self._after + 1:
+            raise KeyboardInterrupt
+        cursor = self._connection.execute(*arguments)
+        if number == self._after:
+            raise KeyboardInterrupt
+        return cursor
+
+
+@pytest.mark.parametrize("twice", [False, True])
+@pytest.mark.parametrize(("work", "after"), [*(("commit", after) for after in range(4)), ("get", 0), ("get", 1)])
+async def test_ctrl_c_at_any_statement_leaves_later_commits_durable(disk, connect, work, after, twice):
+    lane, refs = disk.backend._writer, [Ref("large", str(key)) for key in range(300)]
+    job = {
+        "commit": lambda it: changing.apply(it, 0, "main", [[Put(ref, ABSENT, b"") for ref in refs]]),
+        "get": lambda it: queries.get(it, "main", refs),
+    }[work]
+    with pytest.raises(KeyboardInterrupt):
+        lane.use(lambda it: job(Interrupted(it, after, twice)))
+    assert twice or not lane.connection.in_transaction
+    await disk.write()
+    seen_by_others = await (await connect(disk.path, "main")).counts()
+    assert seen_by_others == {"thing": {"": 2}, **({"large": {"": 300}} if after == 3 else {})}
 
 
 async def test_other_tasks_get_a_turn_in_any_two_commits_of_a_lone_caller(disk):
