@@ -96,11 +96,8 @@ class Chrome:
             self.status.show(self._wrapped(line, width)[:3])
 
     def _in_effect(self, offer: Offer) -> Offer:
-        """Without the keys that would only be typed, into a filter or a field."""
-        if not self._app.keyboard.is_typing:
-            return offer
-        keys = tuple(key for key in offer.action.keys if len(key) > 1 and key != "space")
-        return replace(offer, action=replace(offer.action, keys=keys))
+        keys = tuple(key for key in offer.action.keys if not self._app.keyboard.is_taken_for_typing(key))
+        return offer if keys == offer.action.keys else replace(offer, action=replace(offer.action, keys=keys))
 
     @property
     def _counts(self) -> dict[str, int]:

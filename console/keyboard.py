@@ -36,9 +36,12 @@ class Keyboard:
         mapped = self._app.context.settings.keys.values() if self._app.is_connected else ()
         return any(key in (keys.split() if isinstance(keys, str) else keys) for keys in mapped)
 
-    @property
-    def is_typing(self) -> bool:
-        return _is_typed_into(self._app.screen.focused)
+    def is_taken_for_typing(self, name: str) -> bool:
+        """Whether the key of this name would go to a filter, a field or the editor, and reach no action."""
+        focused = self._app.screen.focused
+        if focused is None or not _is_typed_into(focused):
+            return False
+        return name == "enter" or self._belongs_to(focused, events.Key(name, " " if name == "space" else None))
 
     def offers(self) -> list[Offer]:
         """What can be asked for now, from the focused widget outwards. Of two with one id, the nearer is kept."""

@@ -172,7 +172,7 @@ async def test_while_a_filter_is_typed_the_footer_offers_no_key_that_would_only_
     async with console(engine, view="approvals") as operator:
         await operator.press("/")
         await operator.sees("ctrl+p Palette", "f1 Help")
-        assert "a Approve" not in operator.text
+        assert "a Approve" not in operator.text and "enter Inspect" not in operator.text
         await operator.press("enter")
         await operator.sees("a Approve", "? Help")
 
