@@ -9,6 +9,7 @@ from pathlib import Path
 
 from septum.engine.errors import ConfigError
 from septum.engine.limits import Limits
+from septum.engine.paths import expanded
 from septum.stores.backends import DEFAULT_NAMESPACE, DEFAULT_TIMEOUT
 
 HOME_NAME = ".septum"
@@ -85,7 +86,7 @@ class Settings:
 
 
 def _folder(path: Path | str) -> Path:
-    return Path(path).expanduser().resolve()
+    return expanded(path).resolve()
 
 
 def _default_key_dir() -> Path:

@@ -11,6 +11,8 @@ from typing import Annotated
 
 import typer
 
+from septum.engine.paths import expanded
+
 
 @dataclass
 class Given:
@@ -37,7 +39,7 @@ def fresh() -> Iterator[None]:
 def _set_home(home: Path | None) -> None:
     # Through the environment, so that tool files and child processes find the same store.
     if home is not None:
-        os.environ["SEPTUM_HOME"] = str(home.expanduser().resolve())
+        os.environ["SEPTUM_HOME"] = str(expanded(home).resolve())
 
 
 def _set_json(chosen: bool) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from rich.text import Text
@@ -24,6 +23,7 @@ from septum.console.widgets.table import Column, Table
 from septum.engine.accounts.session import Role
 from septum.engine.ledger.receipts import Receipt
 from septum.engine.ledger.verification import AuditReport, Problem
+from septum.engine.paths import typed_path
 
 
 def _is_rolled_back(view: Audit) -> bool:
@@ -87,7 +87,7 @@ class Audit(Browser):
         from septum.console.widgets.dialog import Field
 
         async def write(answers: Mapping[str, str]) -> None:
-            path = Path(answers["file"].strip()).expanduser()
+            path = typed_path(answers["file"])
             written = await export_receipts(self.context.desk, path)
             self.context.say(f"Wrote {counted(written, 'receipt')} to {path.resolve()}.")
 

@@ -22,6 +22,7 @@ from septum.engine.ledger.values import TooDeep, TooLarge
 from septum.engine.limits import Limits
 from septum.engine.memory.formats.text import decode
 from septum.engine.operation import Operation
+from septum.engine.paths import expanded
 from septum.engine.stored import storable
 
 _METHODS = ("get", "head", "post", "put", "patch", "delete", "options", "trace")
@@ -49,7 +50,7 @@ class _Route(NamedTuple):
 
 def load_openapi(file: Path | str, *, limits: Limits | None = None, **options: Any) -> Module:
     """The options are those of an entry under `catalog.openapi` in septum.yaml."""
-    source = OpenApiFile(file=Path(file).expanduser(), **options)
+    source = OpenApiFile(file=expanded(file), **options)
     limits = limits or Limits.from_environment()
     if not (path := source.file).is_file():
         raise ConfigError(f"There is no OpenAPI file at {path}. Septum reads it from disk and fetches nothing.")

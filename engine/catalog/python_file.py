@@ -14,6 +14,7 @@ from types import ModuleType
 from septum.engine.catalog.module import Module, python_name
 from septum.engine.errors import ConfigError
 from septum.engine.operation import Operation
+from septum.engine.paths import expanded
 from septum.engine.stored import describe_error
 from septum.engine.tool import declare, operation_of
 
@@ -22,7 +23,7 @@ _imported: dict[Path, tuple[int, ModuleType]] = {}
 
 def load_python(file: Path | str, *, name: str | None = None, id: str | None = None) -> Module:
     """The file's `@septum.tool` functions. If it has none, its public functions, which count as writes."""
-    path = Path(file).expanduser()
+    path = expanded(file)
     if not path.is_file():
         raise ConfigError(f"There is no file of tools at {path}.")
     name = name or python_name(path.stem)

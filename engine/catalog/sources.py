@@ -21,6 +21,7 @@ from septum.engine.config.loading import load_config
 from septum.engine.default import configured_settings
 from septum.engine.errors import NotAllowed
 from septum.engine.limits import Limits
+from septum.engine.paths import expanded
 from septum.engine.scope import scoped
 from septum.stores.store import Store
 
@@ -86,12 +87,12 @@ def load_sources(tools: Sequence[Path] = (), openapi: Sequence[Path] = (), base_
     config = load_config()
     settings, limits = config.catalog, configured_settings().limits
     listed = [
-        source.model_copy(update={"file": (config.folder / source.file.expanduser()).resolve()})
+        source.model_copy(update={"file": (config.folder / expanded(source.file)).resolve()})
         for source in (*settings.tools, *settings.openapi)
     ]
     known = {source.file: source for source in listed}
     named = [
-        known.get(file.expanduser().resolve()) or kind(file=file)
+        known.get(expanded(file).resolve()) or kind(file=file)
         for kind, files in ((ToolsFile, tools), (OpenApiFile, openapi))
         for file in dict.fromkeys(files)
     ]

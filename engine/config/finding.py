@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 
 from septum.engine.errors import ConfigError
+from septum.engine.paths import expanded
 from septum.engine.settings import CONFIG_NAME, project_root
 
 _NEAR_NAMES = ("septum.yml", f"{CONFIG_NAME}.txt")
@@ -13,7 +14,7 @@ _NEAR_NAMES = ("septum.yml", f"{CONFIG_NAME}.txt")
 
 def config_path() -> Path | None:
     if named := os.environ.get("SEPTUM_CONFIG"):
-        return Path(named).expanduser().absolute()
+        return expanded(named).absolute()
     root = project_root()
     if os.path.lexists(root / CONFIG_NAME):
         return root / CONFIG_NAME

@@ -15,6 +15,7 @@ from septum.engine.call import Call
 from septum.engine.config.section import Regex, as_list, folder_of
 from septum.engine.errors import GuardStop
 from septum.engine.guards.base import ToolRule, is_unreadable, plain_arguments, plain_value, quoted, values_at
+from septum.engine.paths import expanded
 
 _LONGEST_PATH = 4096
 """Resolving a path takes time by the square of its length."""
@@ -43,7 +44,7 @@ def _is_a_schema(schema: dict[str, Any]) -> dict[str, Any]:
 
 
 def _anchored(root: Path, info: ValidationInfo) -> Path:
-    return folder_of(info) / root.expanduser()
+    return folder_of(info) / expanded(root)
 
 
 Schema = Annotated[dict[str, Any], AfterValidator(_is_a_schema)]

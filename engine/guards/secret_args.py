@@ -20,6 +20,7 @@ from septum.engine.guards.rewriting import rewritten
 from septum.engine.guards.scrubbing import KNOWN
 from septum.engine.ledger.ledger import LedgerTransaction
 from septum.engine.operation import Arguments
+from septum.engine.paths import expanded
 from septum.engine.stored import describe_error
 from septum.stores import bridge
 
@@ -28,7 +29,7 @@ _SHORTEST = 4
 
 class Secret(Section):
     env: Annotated[str, Field(pattern=r"^\w+$")] | None = Field(default=None, description="The variable that has it.")
-    file: Annotated[Path, AfterValidator(lambda path, info: folder_of(info) / path.expanduser())] | None = None
+    file: Annotated[Path, AfterValidator(lambda path, info: folder_of(info) / expanded(path))] | None = None
     tools: Names = Field(default=("*",), description="The tools that may be given it.")
 
     @model_validator(mode="after")

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from septum.engine.config.commands import words_of
+from septum.engine.paths import expanded
 from septum.stores.errors import ConfigError
 
 _INTERPRETERS = ("python", "pypy", "node", "bash", "sh", "deno", "bun", "ruby")
@@ -61,7 +62,7 @@ class AgentSpec(BaseModel):
 
     def relative_to(self, folder: Path) -> AgentSpec:
         """The same agent, with its working folder counted from `folder`."""
-        return self.model_copy(update={"cwd": folder / (self.cwd or Path()).expanduser()})
+        return self.model_copy(update={"cwd": folder / expanded(self.cwd or Path())})
 
     @property
     def likely_name(self) -> str:

@@ -13,6 +13,7 @@ from septum.console.text import counted
 from septum.engine.accounts.roster import ROOT_KEY_FILE
 from septum.engine.default import configured_settings
 from septum.engine.home import open_store
+from septum.engine.paths import expanded
 from septum.stores.backup import write_backup
 from septum.stores.keyring import SERVICE_KEY_FILE
 
@@ -25,7 +26,7 @@ async def backup(
 ) -> None:
     """Write every record as of one moment, still sealed, as flat opaque files. No key is among them."""
     settings = configured_settings()
-    folder = (folder or Path(time.strftime("septum-backup-%Y%m%d-%H%M%S"))).expanduser().absolute()
+    folder = expanded(folder or time.strftime("septum-backup-%Y%m%d-%H%M%S")).absolute()
     store = await open_store(settings, read_only=True)
     try:
         with output.progress("Backing up") as update:

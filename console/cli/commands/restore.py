@@ -12,6 +12,7 @@ from septum.console.cli.options import given
 from septum.console.text import counted, moment
 from septum.engine.accounts import restore as restoring
 from septum.engine.default import configured_settings
+from septum.engine.paths import expanded
 from septum.stores.errors import ReadOnly
 
 app = typer.Typer()
@@ -24,7 +25,7 @@ async def restore(
     check: Annotated[bool, typer.Option("--check", help="Read the whole backup and change nothing.")] = False,
 ) -> None:
     """Make the store what a backup holds. Writes then wait until an operator accepts that later ones are forgotten."""
-    settings, folder = configured_settings(), folder.expanduser()
+    settings, folder = configured_settings(), expanded(folder)
     if check:
         summary = restoring.check_backup(folder, settings.key_dir).summary
         output.report(summary, f"The backup of {moment(summary.created_at)} is whole, and the keys for it are here.")

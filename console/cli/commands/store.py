@@ -12,6 +12,7 @@ import typer
 from septum.console.cli import options, output
 from septum.console.text import counted
 from septum.engine.home import DATABASE_NAME, prepare_home, store_target
+from septum.engine.paths import expanded
 from septum.engine.settings import Settings
 from septum.stores.backends import DEFAULT_NAMESPACE, open_backend
 from septum.stores.copying import copy_store
@@ -82,7 +83,7 @@ def _place(text: str) -> Path | str:
     # Made into a folder, a mistyped URL would also be echoed with its password.
     if text.partition(":")[0].lower() in ("postgres", "postgresql", "redis", "rediss") and ":" in text:
         raise ConfigError("A store's URL starts with postgresql:// or redis://.")
-    path = Path(text).expanduser().resolve()
+    path = expanded(text).resolve()
     if path.name == DATABASE_NAME:
         return path
     if path.is_file() or path.suffix in (".db", ".sqlite", ".sqlite3"):

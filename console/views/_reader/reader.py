@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rich.text import Text
@@ -19,6 +18,7 @@ from septum.console.views._reader.index import Entry, Index
 from septum.console.views._reader.page import Page, Target
 from septum.console.widgets.sheet import Sheet
 from septum.console.widgets.view import View
+from septum.engine.paths import typed_path
 from septum.stores.errors import Refused
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 async def check_path(answers: Mapping[str, str]) -> None:
     """For a form whose work goes on after it has closed, so that a slip in the path can be mended in place."""
-    await asyncio.to_thread(lambda: Path(answers["path"].strip()).expanduser().stat())
+    await asyncio.to_thread(lambda: typed_path(answers["path"]).stat())
 
 
 def _in_tree(reader: Reader) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from pathlib import Path
 
 from septum.console.actions import action
 from septum.console.text import counted
@@ -15,14 +14,11 @@ from septum.console.widgets.dialog import Field
 from septum.engine.memory.library.shelves import DEFAULT_SHELF
 from septum.engine.memory.library.skills import Skill
 from septum.engine.memory.library.stacks import Book
+from septum.engine.paths import typed_path
 
 
 def _not_an_admin(view: Library) -> str | None:
     return None if view.context.is_admin else "Only an admin changes the shelves."
-
-
-def _path(answers: Mapping[str, str]) -> Path:
-    return Path(answers["path"].strip()).expanduser()
 
 
 class Library(Browsing):
@@ -40,7 +36,7 @@ class Library(Browsing):
 
         async def work(progress: Callable[[int, int], object]) -> None:
             added = await self.books.add(
-                _path(answers), shelf=answers["shelf"], title=answers["title"], progress=progress
+                typed_path(answers["path"]), shelf=answers["shelf"], title=answers["title"], progress=progress
             )
             if self.is_browsing:  # Or the rest of a search that is being typed would be taken for actions.
                 await self.go(added.book.address)
@@ -55,7 +51,7 @@ class Library(Browsing):
         """Add a skill from its folder or a zip, in place of any with its name."""
 
         async def add(answers: Mapping[str, str]) -> None:
-            results = await self.skills.add(_path(answers), shared=answers.get("scope") == "global")
+            results = await self.skills.add(typed_path(answers["path"]), shared=answers.get("scope") == "global")
             await self.go(skill_key(results[0].skill))
             warnings = [warning for result in results for warning in result.warnings]
             said = [*(f"{result.skill.name}: {result.outcome}." for result in results), *warnings]
@@ -72,9 +68,8 @@ class Library(Browsing):
             return
 
         async def export(answers: Mapping[str, str]) -> None:
-            self.context.say(
-                f"Exported to {await self.skills.export(skill.name, _path(answers), shared=skill.shared)}."
-            )
+            written = await self.skills.export(skill.name, typed_path(answers["path"]), shared=skill.shared)
+            self.context.say(f"Exported to {written}.")
 
         field = Field("path", "To", hint="a folder, or FILE.zip")
         await self.context.form(f"Export {skill.name}", [field], accept="Export", submit=export)

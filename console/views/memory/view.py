@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from pathlib import Path
 
 from septum.console.actions import action
 from septum.console.text import age, counted
@@ -17,6 +16,7 @@ from septum.console.widgets.sheet import Sheet
 from septum.console.widgets.table import Column, Table
 from septum.engine.errors import NotFound
 from septum.engine.memory.model import RunSummary
+from septum.engine.paths import typed_path
 
 
 def _is_browsing(view: Memory) -> bool:
@@ -112,7 +112,7 @@ class Memory(Writing):
         answers = await self.context.form("Import", fields, accept="Import", submit=check_path)
 
         async def work(progress: Callable[[int, int], object]) -> None:
-            source, into = Path(answers["path"].strip()).expanduser(), answers["into"].strip()
+            source, into = typed_path(answers["path"]), answers["into"].strip()
             run = own_run("import")
             done = await self.bundle.import_from(source, into=into, progress=progress, run=run)
             changes = f"{counted(done.added, 'file')} added, {done.updated:,} updated"
@@ -135,7 +135,7 @@ class Memory(Writing):
         answers = await self.context.form("Export", [Field("path", "To folder")], body=body, accept="Export")
 
         async def work(progress: Callable[[int, int], object]) -> None:
-            done = await self.bundle.export_to(Path(answers["path"].strip()).expanduser(), progress=progress)
+            done = await self.bundle.export_to(typed_path(answers["path"]), progress=progress)
             left = f" {len(done.skipped):,} not: {done.skipped[0].reason}" if done.skipped else ""
             self.context.say(f"Exported {counted(done.files, 'file')}.{left}", Tone.WARN if left else Tone.GOOD)
 

@@ -17,6 +17,7 @@ from pydantic import ValidationError
 from septum.engine.config.model import Config
 from septum.engine.errors import ConfigError
 from septum.engine.gateways.mcp.settings import UpstreamSettings
+from septum.engine.paths import expanded
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)(?::-([^}]*))?\}")
 _STRING = r'("(?:[^"\\]|\\.)*")'
@@ -53,9 +54,9 @@ def targets(config: Config, wrapped: Sequence[str], name: str | None, servers: P
     if not wrapped:
         found += [_listed(name, each, config.folder) for name, each in config.mcp.upstreams.items()]
         if servers is None and config.mcp.servers_file:
-            servers = config.folder / config.mcp.servers_file.expanduser()
+            servers = config.folder / expanded(config.mcp.servers_file)
     if servers:
-        found += _from_file(servers.expanduser())
+        found += _from_file(expanded(servers))
     names = [target.name for target in found]
     if twice := next((name for name in names if names.count(name) > 1), None):
         raise ConfigError(f"Two upstream servers are named {twice}. Rename one.")
@@ -113,7 +114,7 @@ def _listed(name: str, settings: UpstreamSettings, folder: Path) -> Target:
         name=name,
         command=() if settings.url else tuple(map(filled, words)),
         env={variable: filled(text) for variable, text in settings.env.items()},
-        cwd=folder / Path(filled(str(settings.cwd or ""))).expanduser(),
+        cwd=folder / expanded(filled(str(settings.cwd or ""))),
         url=filled(settings.url or ""),
         headers={header: filled(text) for header, text in settings.headers.items()},
         is_sse=settings.transport == "sse",
