@@ -65,8 +65,7 @@ class Browsing(Reader):
         self.revision: int | None = None
         self.last_import = Sheet()
         self._most = _CHARACTERS_AT_ONCE
-        self._search = "", HITS_AT_ONCE
-        """Its words, and how many of its hits are listed."""
+        self._most_hits = HITS_AT_ONCE
         self._drawn: str | None = None
         self._opened_bundle: tuple[Bundle, Folders] | None = None
 
@@ -96,13 +95,14 @@ class Browsing(Reader):
         return await self._contents[1].entries()
 
     async def hits(self, words: str) -> Sequence[Entry]:
-        if words != self._search[0]:
-            self._search = words, HITS_AT_ONCE
-        most, typed = self._search[1], words.strip().casefold()
+        is_new, typed = words != self._listed, words.strip().casefold()
+        most = self._most_hits = HITS_AT_ONCE if is_new else self._most_hits
         found = await self.bundle.search(words, most + 1, partial=not words.endswith(" "))
-        # A title being typed comes first. The later hits keep their order, or they would land above the cursor.
-        first = sorted(found[:HITS_AT_ONCE], key=lambda hit: not hit.title.casefold().startswith(typed))
-        hits = [*first, *found[HITS_AT_ONCE:most]]
+        if is_new:  # A title being typed comes first.
+            hits = sorted(found[:most], key=lambda hit: not hit.title.casefold().startswith(typed))
+        else:  # Hits are gone through one after another, so none may move past the cursor.
+            places = {row.key: place for place, row in enumerate(self.index.rows)}
+            hits = sorted(found[:most], key=lambda hit: places.get(hit.path, len(places)))
         more = [Entry(MORE, "↓ more", tone=Tone.MUTED)] if len(found) > most else []
         return [Entry(hit.path, hit.title, note=posixpath.dirname(hit.path)) for hit in hits] + more
 
@@ -115,7 +115,7 @@ class Browsing(Reader):
             return await super().open_entry(entry)
         self.index.move(-1 if entry.key.endswith(MORE) else 0)
         if self.index.words.strip():
-            self._search = self._search[0], self._search[1] + HITS_AT_ONCE
+            self._most_hits += HITS_AT_ONCE
         else:
             self._contents[1].extend(entry.key)
         await self.relist()

@@ -13,6 +13,14 @@ from septum.console.tones import toned
 from septum.engine.memory.formats.frontmatter import body_of
 
 _WORDS_OF_A_LANDMARK = 8
+# No character may be both, or a run of them would take the search an age to give up on.
+_WORD, _BETWEEN_WORDS = r"[^\W_]+", r"[\W_]+"
+_LINK_ADDRESS = re.compile(r"\]\([^\s()\]]*\)")
+
+
+def _without_addresses(text: str) -> str:
+    """Of the same length. A cursor in a link's address would have the link broken by the next key."""
+    return _LINK_ADDRESS.sub(lambda address: " " * len(address[0]), text)
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,9 +57,10 @@ class Editor(TextArea):
 
         The page lacks the markup and wraps its lines, so the place is found by its first words.
         """
-        words, text = re.findall(r"\w+", after[:400])[:_WORDS_OF_A_LANDMARK], "\n".join(self.document.lines)
+        before, after, text = map(_without_addresses, (before, after, "\n".join(self.document.lines)))
+        words = re.findall(_WORD, after[:400])[:_WORDS_OF_A_LANDMARK]
         for length in range(len(words) if before else 0, 0, -1):
-            landmark = re.compile(r"[\W_]+".join(words[:length]))
+            landmark = re.compile(_BETWEEN_WORDS.join(words[:length]))
             if places := [found.start() for found in landmark.finditer(text)]:
                 above = text[: places[min(len(landmark.findall(before)), len(places) - 1)]].split("\n")
                 self.move_cursor((len(above) - 1, len(above[-1])))

@@ -270,6 +270,36 @@ async def test_the_editor_opens_at_the_word_that_was_searched_for(reading, bundl
     assert "for over thirty days" in (await bundle.read(saved.path)).text
 
 
+@pytest.mark.parametrize(
+    ("body", "line"),
+    [
+        ("See [the policy](thirty.md) first.\n\nIt is **thirty**", "It is **^thirty**"),
+        (f"Thirty _ _ _ _ _ _ here\n\nThirty {'_' * 120}", "^Thirty _ _ _ _ _ _ here"),
+    ],
+    ids=["an address", "underscores"],
+)
+async def test_the_editor_finds_the_match_whatever_else_the_text_holds(reading, bundle, body, line):
+    await bundle.add(f"Intro.\n\n{body}", title="Retention")
+    async with reading("ledger.md") as operator:
+        await operator.type("/thirty ")
+        await operator.sees("Intro.")
+        await operator.press("enter", "e", "^")
+        await operator.sees("Editing", line)
+        assert "ctrl+c" not in operator.text
+
+
+async def test_a_corrected_hit_keeps_its_place_though_it_now_ranks_last(reading, bundle, tmp_path):
+    await bundle.import_from(write_files(tmp_path / "many", {f"n{at}.md": f"zebra {at} here" for at in range(6)}))
+    async with reading("ledger.md") as operator:
+        await operator.type("/zebra ")
+        await operator.sees("1/6", "here")
+        listed = [row.key for row in operator.app.view.index.rows]
+        await operator.press("enter", "e", "end", *" and many more words", "ctrl+s")
+        await operator.sees("Saved", "1/6")
+        assert [row.key for row in operator.app.view.index.rows] == listed
+    assert (await bundle.search("zebra"))[-1].path == listed[0]
+
+
 async def test_the_editor_opens_at_the_part_that_was_being_read(reading, bundle):
     saved = await bundle.add(LONG, title="Retention")
     async with reading(saved.path) as operator:
@@ -320,6 +350,12 @@ async def test_a_slip_in_the_path_of_an_import_is_mended_in_its_form(reading, tm
         await operator.sees("✗ ", "Into folder")
         await operator.press("shift+tab", "end", "backspace", "enter", "enter")
         await operator.sees("Imported 1 concept")
+
+
+async def test_a_path_in_an_unknown_home_is_explained_in_its_form(reading):
+    async with reading("ledger.md") as operator:
+        await operator.press(*"i~no-such-user/notes", "enter", "enter")
+        await operator.sees("no home folder is known", "Into folder")
 
 
 async def test_a_concept_that_many_link_to_is_in_view_in_its_own_graph(reading, bundle, tmp_path):
