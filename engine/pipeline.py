@@ -68,8 +68,8 @@ class Pipeline:
         if operation.provider_key:
             arguments = {**arguments, operation.provider_key: attempt.claim.provider_key}
         progress = Progress(attempt, operation)
-        self.keeper.hold(attempt, attempt.renew, operation.renew_every)
         try:
+            self.keeper.hold(attempt, attempt.renew, operation.renew_every)
             if attempt.lease_is_half_gone():
                 # The commit was slow, or the event loop was blocked since. If the claim is lost, the tool must not run.
                 await attempt.renew()
@@ -77,7 +77,12 @@ class Pipeline:
         except BaseException as error:
             await self._record_or_retry(call, attempt, progress.ending_after(error), None, error)
             raise
-        await self._record_or_retry(call, attempt, results.completed_with(value, operation, call.limits), value, None)
+        else:
+            ending = results.completed_with(value, operation, call.limits)
+            await self._record_or_retry(call, attempt, ending, value, None)
+        finally:
+            # After Ctrl-C between those steps, a lease that was still renewed would keep every retry waiting.
+            self.keeper.release_unless_owed(attempt)
         return Result(value, attempt.claim.id)
 
     async def _body(self, call: Call, arguments: Arguments, progress: Progress | None) -> Any:

@@ -8,6 +8,8 @@ import json
 from enum import StrEnum
 from typing import Any, Literal, NamedTuple
 
+from pydantic import Field
+
 from septum.engine.accounts.session import Signature
 from septum.engine.ledger import forms
 from septum.engine.ledger.envelope import Boundary, Capability, Effect, Outcome, RetryPermission, Spendability
@@ -146,7 +148,8 @@ class Claim(StoredCall):
 
     fence: int
     """The number of the attempt. Only the owner of the latest one may write."""
-    owner: Process | None = None
+    # With a plain default, `encode` would compare the two in Python, where pydantic turns Ctrl-C into its own error.
+    owner: Process | None = Field(default_factory=lambda _: None)
     owner_token: str
     owner_status: OwnerStatus = OwnerStatus.WORKING
     lease: float

@@ -37,6 +37,7 @@ class Keeper:
         self._leases: dict[object, tuple[Chore, float, float]] = {}
         self._notes: list[Note] = []
         self._unfinished: list[tuple[Chore, object]] = []
+        self._owed: set[object] = set()
         self._anchor_file = anchors.AnchorFile(ledger.store)
         self._anchored_at = -_ANCHOR_EVERY
         self._tidying = asyncio.Lock()
@@ -52,6 +53,12 @@ class Keeper:
 
     def release(self, holder: object) -> None:
         self._leases.pop(holder, None)
+        self._owed.discard(holder)
+
+    def release_unless_owed(self, holder: object) -> None:
+        """The lease is kept if `keep_trying` has a chore of this holder's."""
+        if holder not in self._owed:
+            self.release(holder)
 
     def note_later(self, note: Note) -> None:
         """For reads and replays, whose receipts are not worth a commit each."""
@@ -63,14 +70,14 @@ class Keeper:
         """Until the store takes it. If it can never be done, that holder's lease is left to lapse."""
         with self._guard:
             self._unfinished.append((chore, holder))
+            self._owed.add(holder)
         self.wake()
 
     def wake(self) -> None:
         with self._guard:
-            if self._awake:
-                return
-            self._awake = True
-        bridge.spawn(self._work())
+            if not self._awake:
+                bridge.spawn(self._work())  # First, so that Ctrl-C cannot leave it marked awake with nothing running.
+                self._awake = True
 
     async def finish(self) -> None:
         """Write all that is still owed."""

@@ -114,8 +114,8 @@ class Lane(Handle, Generic[Request]):
             for entry in group:
                 self._waiting.put(entry)
             if not self._serving:
+                bridge.spawn(self._start())  # First, so that Ctrl-C cannot leave it marked as served by nobody.
                 self._serving = True
-                bridge.spawn(self._start())
 
     async def submit(self, request: Request) -> Any:
         if bridge.current_loop() is None and self.is_idle:

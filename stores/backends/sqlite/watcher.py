@@ -38,8 +38,8 @@ class Watcher:
             if self._is_looking:
                 doorbell.ring()
             else:
-                self._is_looking = True
                 threading.Thread(target=self._look_out, args=(doorbell,), name="septum-watch", daemon=True).start()
+                self._is_looking = True
         try:
             return await reply
         finally:

@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import sys
 import time
 from dataclasses import dataclass
 
@@ -234,6 +235,33 @@ async def test_a_call_cancelled_during_its_claim_is_released_as_never_started(en
     await eventually(lambda: desk.claims.page("failed"))
     await pay()
     assert ran == [1]
+
+
+async def test_ctrl_c_as_a_result_is_made_ready_leaves_the_write_in_doubt_and_not_running_for_ever(engine):
+    class Interrupting(list):
+        def __iter__(self):
+            raise KeyboardInterrupt
+
+    ran = []
+
+    @engine.tool(lease=0.3)
+    def pay():
+        ran.append(1)
+        return Interrupting()
+
+    pytest.raises(KeyboardInterrupt, pay)
+    pytest.raises(septum.AmbiguousWrite, pay)
+    assert ran == [1]
+
+
+async def test_encoding_a_claim_runs_no_python_in_which_pydantic_would_swallow_ctrl_c(engine, desk):
+    engine.tool(lambda: None, name="pay")()
+    claim, entered = await only(desk.claims.page()), []
+    sys.setprofile(lambda frame, event, _: event == "call" and entered.append(frame.f_code.co_qualname))
+    body = claim.encode()
+    sys.setprofile(None)
+    assert entered == ["Claim.encode"]
+    assert claim.owner and claim.decode(body) == claim
 
 
 async def test_a_duplicate_that_gives_up_changes_nothing(engine, desk):
