@@ -23,6 +23,14 @@ if TYPE_CHECKING:
 _MOST_KEPT = 400
 
 
+class _Forgetful(dict[object, object]):
+    def __setitem__(self, key: object, value: object) -> None:
+        pass
+
+
+_NO_CACHE: Any = _Forgetful()
+
+
 class _Framing(StylesCache):
     """Remembers a line with its border by what it holds, not where it is, so scrolling frames only the new line."""
 
@@ -63,11 +71,15 @@ class Painted(Widget):
         if (styled_for, width) != (self._styled_for, self._strip_width) or len(self._strips) > _MOST_KEPT:
             self._styled_for, self._strip_width, self._base_style, self._strips = styled_for, width, self.rich_style, {}
         try:
-            return super().render_lines(crop)
+            strips = super().render_lines(crop)
         except Exception as error:
             # It would otherwise end the screen that is being drawn, and the console with it.
             self.app.call_later(cast("ConsoleApp", self.app).faults.note, error)
             return [Strip.blank(crop.width, self._base_style)] * crop.height
+        for strip in strips:
+            # Textual would cache each line in itself, and old lines by the megabyte would wait for the collector.
+            strip._divide_cache = _NO_CACHE
+        return strips
 
     def strip(self, lines: Sequence[Line], index: int, style: Style | None = None) -> Strip:
         line = lines[index] if index < len(lines) else []

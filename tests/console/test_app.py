@@ -1,3 +1,4 @@
+import gc
 import re
 import sys
 import time
@@ -239,3 +240,15 @@ async def test_a_dialog_that_a_handler_waits_for_is_answered(engine):
         await operator.sees("Go on?")
         await operator.press("y")
         assert await eventually(lambda: answers) == [True]
+
+
+async def test_lines_that_are_no_longer_drawn_do_not_wait_for_the_collector(engine, shop):
+    await shop.asks(shop.send_email, "a@example.com")
+    async with console(engine, view="approvals") as operator:
+        await operator.sees("a@example.com")
+        rows = operator.app.view.rows
+        lines = rows.render_lines(rows.outer_size.region)
+        for line in lines:
+            [whole] = line.divide([line.cell_length])
+            assert whole is line
+            assert not any(isinstance(each, list) for each in gc.get_referrers(line) if each == [line])
