@@ -32,6 +32,7 @@ HEALTH, IMPORTED = "//health", "//imported"
 _TITLES = {HEALTH: "Graph health", IMPORTED: "The last import"}
 
 HITS_AT_ONCE = 50
+_FURTHEST_FALL = 500
 _CHARACTERS_AT_ONCE = 30_000
 _ROWS_OF_MAP = 7
 _ROOM_FOR_MAP = (120, 30)
@@ -98,13 +99,16 @@ class Browsing(Reader):
         is_new, typed = words != self._listed, words.strip().casefold()
         most = self._most_hits = HITS_AT_ONCE if is_new else self._most_hits
         found = await self.bundle.search(words, most + 1, partial=not words.endswith(" "))
-        if is_new:  # A title being typed comes first.
-            hits = sorted(found[:most], key=lambda hit: not hit.title.casefold().startswith(typed))
-        else:  # Hits are gone through one after another, so none may move past the cursor.
-            places = {row.key: place for place, row in enumerate(self.index.rows)}
-            hits = sorted(found[:most], key=lambda hit: places.get(hit.path, len(places)))
+        hits = [Entry(hit.path, hit.title, note=posixpath.dirname(hit.path)) for hit in found[:most]]
         more = [Entry(MORE, "↓ more", tone=Tone.MUTED)] if len(found) > most else []
-        return [Entry(hit.path, hit.title, note=posixpath.dirname(hit.path)) for hit in hits] + more
+        if is_new:  # A title being typed comes first.
+            return sorted(hits, key=lambda hit: not hit.label.casefold().startswith(typed)) + more
+        # Hits are gone through one after another, so none may move past the cursor, or from under it to a later page.
+        places, chosen = {row.key: place for place, row in enumerate(self.index.rows)}, self.index.selected
+        if more and chosen and chosen.key not in (MORE, *(hit.key for hit in hits)):
+            further = await self.bundle.search(words, most + _FURTHEST_FALL, partial=not words.endswith(" "))
+            hits += [chosen] if any(hit.path == chosen.key for hit in further) else []
+        return sorted(hits, key=lambda hit: places.get(hit.key, len(places))) + more
 
     async def uncover(self, key: str) -> str:
         await self._contents[1].uncover(key)

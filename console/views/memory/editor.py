@@ -15,7 +15,7 @@ from septum.engine.memory.formats.frontmatter import body_of
 _WORDS_OF_A_LANDMARK = 8
 # No character may be both, or a run of them would take the search an age to give up on.
 _WORD, _BETWEEN_WORDS = r"[^\W_]+", r"[\W_]+"
-_LINK_ADDRESS = re.compile(r"\]\([^\s()\]]*\)")
+_LINK_ADDRESS = re.compile(r"\]\((?:[^\n()\]]|\([^\n()\]]*\))*+\)")
 
 
 def _without_addresses(text: str) -> str:

@@ -132,7 +132,12 @@ class Memory(Writing):
     async def export_files(self) -> None:
         """Write every file to a folder, unencrypted."""
         body = "Every file is written out unencrypted. One that is there and differs is left alone."
-        answers = await self.context.form("Export", [Field("path", "To folder")], body=body, accept="Export")
+
+        async def check(answers: Mapping[str, str]) -> None:
+            typed_path(answers["path"])
+
+        fields = [Field("path", "To folder")]
+        answers = await self.context.form("Export", fields, body=body, accept="Export", submit=check)
 
         async def work(progress: Callable[[int, int], object]) -> None:
             done = await self.bundle.export_to(typed_path(answers["path"]), progress=progress)

@@ -274,9 +274,10 @@ async def test_the_editor_opens_at_the_word_that_was_searched_for(reading, bundl
     ("body", "line"),
     [
         ("See [the policy](thirty.md) first.\n\nIt is **thirty**", "It is **^thirty**"),
+        ('See [a](thirty.md "T") and [b](w/thirty_(x).md).\n\nIt is thirty', "It is ^thirty"),
         (f"Thirty _ _ _ _ _ _ here\n\nThirty {'_' * 120}", "^Thirty _ _ _ _ _ _ here"),
     ],
-    ids=["an address", "underscores"],
+    ids=["an address", "longer addresses", "underscores"],
 )
 async def test_the_editor_finds_the_match_whatever_else_the_text_holds(reading, bundle, body, line):
     await bundle.add(f"Intro.\n\n{body}", title="Retention")
@@ -288,16 +289,17 @@ async def test_the_editor_finds_the_match_whatever_else_the_text_holds(reading, 
         assert "ctrl+c" not in operator.text
 
 
-async def test_a_corrected_hit_keeps_its_place_though_it_now_ranks_last(reading, bundle, tmp_path):
-    await bundle.import_from(write_files(tmp_path / "many", {f"n{at}.md": f"zebra {at} here" for at in range(6)}))
+@pytest.mark.parametrize("hits", [6, HITS_AT_ONCE + 20])
+async def test_a_corrected_hit_keeps_its_place_though_it_now_ranks_last(reading, bundle, tmp_path, hits):
+    await bundle.import_from(write_files(tmp_path / "many", {f"n{at}.md": f"zebra {at} here" for at in range(hits)}))
     async with reading("ledger.md") as operator:
         await operator.type("/zebra ")
-        await operator.sees("1/6", "here")
+        await operator.sees(f"1/{min(hits, HITS_AT_ONCE + 1)}", "here")
         listed = [row.key for row in operator.app.view.index.rows]
         await operator.press("enter", "e", "end", *" and many more words", "ctrl+s")
-        await operator.sees("Saved", "1/6")
-        assert [row.key for row in operator.app.view.index.rows] == listed
-    assert (await bundle.search("zebra"))[-1].path == listed[0]
+        await operator.sees("Saved", " 1/")
+        assert [row.key for row in operator.app.view.index.rows][: len(listed) - 1] == listed[:-1]
+    assert (await bundle.search("zebra", hits))[-1].path == listed[0]
 
 
 async def test_the_editor_opens_at_the_part_that_was_being_read(reading, bundle):
@@ -352,10 +354,11 @@ async def test_a_slip_in_the_path_of_an_import_is_mended_in_its_form(reading, tm
         await operator.sees("Imported 1 concept")
 
 
-async def test_a_path_in_an_unknown_home_is_explained_in_its_form(reading):
+@pytest.mark.parametrize(("key", "field"), [("i", "Into folder"), ("x", "To folder")])
+async def test_a_path_in_an_unknown_home_is_explained_in_its_form(reading, key, field):
     async with reading("ledger.md") as operator:
-        await operator.press(*"i~no-such-user/notes", "enter", "enter")
-        await operator.sees("no home folder is known", "Into folder")
+        await operator.press(key, *"~no-such-user/notes", "enter", "enter")
+        await operator.sees("no home folder is known", field)
 
 
 async def test_a_concept_that_many_link_to_is_in_view_in_its_own_graph(reading, bundle, tmp_path):
