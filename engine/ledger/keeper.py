@@ -32,7 +32,7 @@ class Keeper:
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        self._guard = threading.Lock()
+        self._guard = threading.RLock()  # A signal handler may call a tool while it is held.
         self._awake = False
         self._leases: dict[object, tuple[Chore, float, float]] = {}
         self._notes: list[Note] = []
@@ -52,8 +52,9 @@ class Keeper:
         self.wake()
 
     def release(self, holder: object) -> None:
-        self._leases.pop(holder, None)
-        self._owed.discard(holder)
+        with self._guard:
+            self._leases.pop(holder, None)
+            self._owed.discard(holder)
 
     def release_unless_owed(self, holder: object) -> None:
         """The lease is kept if `keep_trying` has a chore of this holder's."""
@@ -114,8 +115,9 @@ class Keeper:
             log.warning("A lease could not be renewed, and will be tried again: %s", error)
             await asyncio.sleep(min(every / 2, 1.0))
         else:
-            if holder in self._leases:
-                self._leases[holder] = (renew, every, time.monotonic() + every)
+            with self._guard:
+                if holder in self._leases:
+                    self._leases[holder] = (renew, every, time.monotonic() + every)
 
     async def _tidy(self, *, anchor: bool) -> None:
         async with self._tidying:

@@ -25,22 +25,25 @@ class Watcher:
         self._process = os.getpid()
         self._guard = threading.Lock()
         self._waiters: dict[Reply[object], tuple[object, float]] = {}
-        self._is_looking = False
+        self._lookout: threading.Thread | None = None
         self._doorbell: Doorbell | None = None
 
     async def wait(self, token: object, timeout: float) -> object:
         if self._process != os.getpid():
             self._reset()
         reply: Reply[object] = Reply()
-        with self._guard:
-            self._waiters[reply] = (token, time.monotonic() + timeout)
-            doorbell = self._doorbell = self._doorbell or doorbell_of(self._log)
-            if self._is_looking:
-                doorbell.ring()
-            else:
-                threading.Thread(target=self._look_out, args=(doorbell,), name="septum-watch", daemon=True).start()
-                self._is_looking = True
         try:
+            with self._guard:
+                self._waiters[reply] = (token, time.monotonic() + timeout)
+                doorbell = self._doorbell = self._doorbell or doorbell_of(self._log)
+                if self._lookout:
+                    doorbell.ring()
+                else:
+                    lookout = threading.Thread(
+                        target=self._look_out, args=(doorbell,), name="septum-watch", daemon=True
+                    )
+                    lookout.start()
+                    self._lookout = lookout
             return await reply
         finally:
             with self._guard:
@@ -56,8 +59,10 @@ class Watcher:
     def _look_out(self, doorbell: Doorbell) -> None:
         while True:
             with self._guard:
+                if self._lookout is not threading.current_thread():  # Ctrl-C came as it was being started.
+                    return
                 if not self._waiters:
-                    self._is_looking = False
+                    self._lookout = None
                     return
                 token, now = self._read_token(), time.monotonic()
                 due = [reply for reply, (seen, deadline) in self._waiters.items() if seen != token or deadline <= now]
