@@ -8,15 +8,15 @@ from pathlib import Path
 from septum.stores.errors import ConfigError
 
 
-def expanded(path: str | os.PathLike[str]) -> Path:
-    """With a leading `~` or `~user` made into that home folder. A file whose own name starts so is left as it is."""
+def expanded(path: str | os.PathLike[str], folder: Path = Path()) -> Path:
+    """Counted from `folder`, or from the home that a leading `~` or `~user` names. A file may be called `~draft`."""
     if "\0" in (text := os.fspath(path)):
         raise ConfigError(f"{text!r} cannot be a path: it holds a NUL character.")
     try:
-        return Path(text).expanduser()
+        return folder / Path(text).expanduser()
     except RuntimeError:
-        if os.path.lexists(first := Path(text).parts[0]):
-            return Path(text)
+        if os.path.lexists(folder / (first := Path(text).parts[0])):
+            return folder / text
         raise ConfigError(f"{text}: no home folder is known for {first}. A path in your own starts with ~/.") from None
 
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pydantic import Field, model_validator
 
-from septum.engine.config.section import Section
+from septum.engine.config.section import PathAsWritten, Section
 from septum.engine.limits import KIB, MIB
 
 
@@ -26,7 +26,7 @@ class SandboxLimits(Section):
 class ToolsFile(Section):
     """A Python file of tools. A bare path will do."""
 
-    file: Path
+    file: PathAsWritten
     name: str | None = None
     """What a program types. The default is the file's stem."""
     id: str | None = None

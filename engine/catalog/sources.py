@@ -87,7 +87,7 @@ def load_sources(tools: Sequence[Path] = (), openapi: Sequence[Path] = (), base_
     config = load_config()
     settings, limits = config.catalog, configured_settings().limits
     listed = [
-        source.model_copy(update={"file": (config.folder / expanded(source.file)).resolve()})
+        source.model_copy(update={"file": expanded(source.file, config.folder).resolve()})
         for source in (*settings.tools, *settings.openapi)
     ]
     known = {source.file: source for source in listed}

@@ -25,6 +25,7 @@ from pydantic import (
 )
 
 from septum.engine.errors import ConfigError
+from septum.engine.paths import expanded
 from septum.engine.stored import describe_error
 
 
@@ -35,6 +36,18 @@ class Section(BaseModel):
 def folder_of(info: ValidationInfo) -> Path:
     """What a relative path starts from: the folder of the file being read, or else the current one."""
     return (info.context or {}).get("folder") or Path.cwd()
+
+
+def _anchored(path: Path, info: ValidationInfo) -> Path:
+    try:
+        return expanded(path, folder_of(info))
+    except ConfigError as error:
+        raise ValueError(error.message.removesuffix(".")) from None
+
+
+AnchoredPath = Annotated[Path, AfterValidator(_anchored)]
+PathAsWritten = Annotated[Path, AfterValidator(lambda path, info: _anchored(path, info) and path)]
+"""Checked as the file is read, so that a mistake is told with its line, and expanded where it is used."""
 
 
 def _dotted(path: str) -> str:

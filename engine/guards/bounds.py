@@ -9,13 +9,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from septum.engine.call import Call
-from septum.engine.config.section import Regex, as_list, folder_of
+from septum.engine.config.section import AnchoredPath, Regex, as_list
 from septum.engine.errors import GuardStop
 from septum.engine.guards.base import ToolRule, is_unreadable, plain_arguments, plain_value, quoted, values_at
-from septum.engine.paths import expanded
 
 _LONGEST_PATH = 4096
 """Resolving a path takes time by the square of its length."""
@@ -43,13 +42,9 @@ def _is_a_schema(schema: dict[str, Any]) -> dict[str, Any]:
     return schema
 
 
-def _anchored(root: Path, info: ValidationInfo) -> Path:
-    return folder_of(info) / expanded(root)
-
-
 Schema = Annotated[dict[str, Any], AfterValidator(_is_a_schema)]
 Roots = Annotated[
-    tuple[Annotated[Path, AfterValidator(_anchored)], ...],
+    tuple[AnchoredPath, ...],
     BeforeValidator(as_list, json_schema_input_type=str | list[str]),
 ]
 

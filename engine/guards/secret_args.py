@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from septum.engine.call import Call
-from septum.engine.config.section import Hook, Names, Section, folder_of, matches
+from septum.engine.config.section import AnchoredPath, Hook, Names, Section, matches
 from septum.engine.errors import NotExecuted
 from septum.engine.guard import Body
 from septum.engine.guards import scrubbing
@@ -20,7 +19,6 @@ from septum.engine.guards.rewriting import rewritten
 from septum.engine.guards.scrubbing import KNOWN
 from septum.engine.ledger.ledger import LedgerTransaction
 from septum.engine.operation import Arguments
-from septum.engine.paths import expanded
 from septum.engine.stored import describe_error
 from septum.stores import bridge
 
@@ -29,7 +27,7 @@ _SHORTEST = 4
 
 class Secret(Section):
     env: Annotated[str, Field(pattern=r"^\w+$")] | None = Field(default=None, description="The variable that has it.")
-    file: Annotated[Path, AfterValidator(lambda path, info: folder_of(info) / expanded(path))] | None = None
+    file: AnchoredPath | None = None
     tools: Names = Field(default=("*",), description="The tools that may be given it.")
 
     @model_validator(mode="after")

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from septum.engine.config.commands import words_of
+from septum.engine.config.section import PathAsWritten
 from septum.engine.paths import expanded
 from septum.stores.errors import ConfigError
 
@@ -21,7 +22,7 @@ class AgentSpec(BaseModel):
 
     command: tuple[str, ...]
     """The program and its arguments. One string is split as a shell would split it, but no shell runs it."""
-    cwd: Path | None = None
+    cwd: PathAsWritten | None = None
     env: dict[str, str] = Field(default_factory=dict)
     restart: int = Field(default=0, ge=0)
     """How many times it is started again after a failure."""
@@ -62,7 +63,7 @@ class AgentSpec(BaseModel):
 
     def relative_to(self, folder: Path) -> AgentSpec:
         """The same agent, with its working folder counted from `folder`."""
-        return self.model_copy(update={"cwd": folder / expanded(self.cwd or Path())})
+        return self.model_copy(update={"cwd": expanded(self.cwd or Path(), folder)})
 
     @property
     def likely_name(self) -> str:

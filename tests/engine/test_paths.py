@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from septum.engine.config.loading import load_config
 from septum.engine.errors import ConfigError
 from septum.engine.paths import expanded, typed_path
 
@@ -19,6 +20,21 @@ def test_a_tilde_is_a_home_folder_unless_a_file_has_that_name(tmp_path, monkeypa
 def test_what_can_be_no_path_is_refused_with_its_cause(text, cause):
     with pytest.raises(ConfigError, match=cause):
         expanded(text)
+
+
+def test_the_paths_of_a_file_are_checked_beside_it_and_each_mistake_has_its_line(tmp_path):
+    (config := tmp_path / "septum.yaml").write_text(
+        "catalog: {tools: ['~no-such-user/t.py']}\n"
+        "agents: {a: {command: echo, cwd: '~no-such-user'}}\n"
+        "mcp: {servers_file: '~no-such-user/s.json'}\n"
+        "guards: {bounds: {tools: f, paths: {p: '~no-such-user'}}}\n"
+    )
+    with pytest.raises(ConfigError) as refused:
+        load_config(config)
+    said = [line for line in refused.value.message.splitlines() if "no home folder" in line]
+    assert sorted(line.split("septum.yaml:")[1][0] for line in said) == [*"1234"]
+    (tmp_path / "~no-such-user").mkdir()
+    assert load_config(config).agents["a"].relative_to(tmp_path).cwd == tmp_path / "~no-such-user"
 
 
 @pytest.mark.parametrize("command", ["claims list --home", "backup", "catalog list --tools"])

@@ -43,8 +43,8 @@ def _project_findings(tool_files: Sequence[Path]) -> Iterator[Finding]:
         yield Finding("tools", "unchecked", "the configuration, which can change any of them, cannot be read")
         yield from _extras(Config(), Survey())
         return
-    catalogued = [config.folder / expanded(each.file) for each in config.catalog.tools]
-    described = [config.folder / expanded(each.file) for each in config.catalog.openapi]
+    catalogued = [expanded(each.file, config.folder) for each in config.catalog.tools]
+    described = [expanded(each.file, config.folder) for each in config.catalog.openapi]
     problems = unmatched(config)
     problems += [f"{config.where('catalog')}: there is no file {f}." for f in catalogued + described if not f.is_file()]
     yield from (Finding(CONFIGURATION, "fail", problem, "Correct the path, or remove it.") for problem in problems)

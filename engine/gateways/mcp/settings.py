@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from septum.engine.config.commands import words_of
-from septum.engine.config.section import Name, Names, Seconds, Section
+from septum.engine.config.section import Name, Names, PathAsWritten, Seconds, Section
 
 
 class UpstreamSettings(Section):
@@ -43,7 +43,9 @@ class McpSettings(Section):
     """Patterns may hold `*`, and match a tool's own name or its name in the ledger."""
 
     upstreams: dict[Name, UpstreamSettings] = Field(default_factory=dict)
-    servers_file: Path | None = Field(default=None, description="A JSON file with mcpServers, for more upstreams.")
+    servers_file: PathAsWritten | None = Field(
+        default=None, description="A JSON file with mcpServers, for more upstreams."
+    )
     timeout: Seconds = Field(default=300.0, description="How long an upstream may be silent about a call.")
     hide: Names = Field(default=(), description="Tools that are neither listed nor callable.")
     ambiguous_errors: Names = Field(default=(), description="Tools whose isError reply may follow an effect.")

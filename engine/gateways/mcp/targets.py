@@ -54,7 +54,7 @@ def targets(config: Config, wrapped: Sequence[str], name: str | None, servers: P
     if not wrapped:
         found += [_listed(name, each, config.folder) for name, each in config.mcp.upstreams.items()]
         if servers is None and config.mcp.servers_file:
-            servers = config.folder / expanded(config.mcp.servers_file)
+            servers = expanded(config.mcp.servers_file, config.folder)
     if servers:
         found += _from_file(expanded(servers))
     names = [target.name for target in found]
@@ -114,7 +114,7 @@ def _listed(name: str, settings: UpstreamSettings, folder: Path) -> Target:
         name=name,
         command=() if settings.url else tuple(map(filled, words)),
         env={variable: filled(text) for variable, text in settings.env.items()},
-        cwd=folder / expanded(filled(str(settings.cwd or ""))),
+        cwd=expanded(filled(str(settings.cwd or "")), folder),
         url=filled(settings.url or ""),
         headers={header: filled(text) for header, text in settings.headers.items()},
         is_sse=settings.transport == "sse",
