@@ -11,8 +11,6 @@ from typing import Annotated
 
 import typer
 
-from septum.engine.paths import expanded
-
 
 @dataclass
 class Given:
@@ -39,6 +37,8 @@ def fresh() -> Iterator[None]:
 def _set_home(home: Path | None) -> None:
     # Through the environment, so that tool files and child processes find the same store.
     if home is not None:
+        from septum.engine.paths import expanded
+
         os.environ["SEPTUM_HOME"] = str(expanded(home).resolve())
 
 
