@@ -69,14 +69,17 @@ def test_a_table_too_wide_for_the_page_becomes_records():
 
 
 @given(st.integers(0, 9), st.integers(0, 9), st.integers(30, 140), st.sampled_from(["", "字" * 60]))
-def test_the_graph_draws_every_neighbour_within_its_width(sources, targets, width, tail):
+def test_the_graph_draws_every_neighbour_that_fits_within_its_width(sources, targets, width, tail):
     edges = [(f"s{n}", "c") for n in range(sources)] + [("c", f"t{n}") for n in range(targets)]
     others = [path for edge in edges for path in edge if path != "c"]
     graph = Graph("c", [Node("c", f"centre{tail}", 0), *(Node(path, path + tail, 1) for path in others)], edges)
     lines = drawn(Drawing(graph, most_rows=9), width)
-    assert all(path in "".join(lines) for path in others)
+    # Stacked, seven rows are all that fit above the concept, and the last of them then says that there are others.
+    left_out = [f"s{n}" for n in range(6, sources)] if sources > 7 and "▼" in "".join(lines) else []
+    assert [path for path in others if path not in "".join(lines)] == left_out
+    assert ("and others" in "".join(lines)) == bool(left_out)
     assert "".join(lines).count("▶") >= targets
-    assert len(lines) in (max(sources, targets, 3), sources + bool(sources) + 3 + targets)
+    assert len(lines) in (max(sources, targets, 3), min(sources, 7) + bool(sources) + 3 + targets)
     assert max(map(cell_len, lines)) <= width
 
 
