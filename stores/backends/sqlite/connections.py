@@ -12,6 +12,7 @@ from typing import Any, Generic, TypeVar
 import aiosqlite
 
 from septum.stores import bridge
+from septum.stores.backends.sqlite.schema import roll_back
 from septum.stores.bridge import Reply
 
 T = TypeVar("T")
@@ -28,8 +29,7 @@ _registry = threading.Lock()
 
 def _outside_any_transaction(connection: sqlite3.Connection) -> sqlite3.Connection:
     """Ctrl-C can cut any clean-up short. A later commit would join what was left open, and never reach the disk."""
-    if connection.in_transaction:
-        connection.execute("ROLLBACK")
+    roll_back(connection)
     return connection
 
 

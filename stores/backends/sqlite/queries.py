@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
+from septum.stores.backends.sqlite.schema import roll_back
 from septum.stores.contract import KeyPage, Page, Record, Ref
 
 _COLUMNS = "name, version, list, party, sequence, body"
@@ -47,8 +48,7 @@ def _snapshot(connection: sqlite3.Connection) -> Iterator[None]:
         connection.execute("BEGIN")
         yield
     finally:
-        if connection.in_transaction:
-            connection.execute("ROLLBACK")
+        roll_back(connection)
 
 
 def get(connection: sqlite3.Connection, namespace: str, refs: Sequence[Ref]) -> list[Record | None]:

@@ -51,6 +51,11 @@ def patiently(work: Callable[[], T], timeout: float) -> T:
         time.sleep(random.uniform(0.0002, 0.002 if waited < 1 else 0.01))
 
 
+def roll_back(connection: sqlite3.Connection) -> None:
+    if connection.in_transaction:
+        connection.execute("ROLLBACK")
+
+
 def write(connection: sqlite3.Connection, timeout: float, work: Callable[..., T], *arguments: object) -> T:
     """Call `work` with the connection and the arguments, in one transaction that takes the write lock up front."""
     try:
@@ -58,8 +63,7 @@ def write(connection: sqlite3.Connection, timeout: float, work: Callable[..., T]
         result = work(connection, *arguments)
         connection.execute("COMMIT")
     except BaseException:
-        if connection.in_transaction:
-            connection.execute("ROLLBACK")
+        roll_back(connection)
         raise
     return result
 
