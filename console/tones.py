@@ -53,3 +53,8 @@ def badge(state: str, word: str | None = None) -> Text:
 def gauge(fraction: float, width: int = 10, tone: str = Tone.ACCENT) -> Text:
     filled = round(min(1.0, max(0.0, fraction)) * width)
     return Text.assemble(("━" * filled, tone), ("┈" * (width - filled), Tone.MUTED))
+
+
+def how_far(done: int, total: int) -> str:
+    """For the status line, while long work goes on."""
+    return f"{gauge(done / max(total, 1), 20).plain} {done:,} of {total:,}"

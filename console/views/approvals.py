@@ -12,7 +12,7 @@ from septum.console.actions import action
 from septum.console.describe import approvals as describe
 from septum.console.describe.calls import add_steps, call_line, caller, last_steps, searchable, short
 from septum.console.text import age, counted, remaining, tally
-from septum.console.tones import Tone, badge, gauge
+from septum.console.tones import Tone, badge, how_far
 from septum.console.views._stored import chosen, in_section, newest_first, none_chosen, stored_section
 from septum.console.widgets.browser import Browser, Section
 from septum.console.widgets.filtering import exactly
@@ -231,7 +231,7 @@ class Approvals(Browser):
         deny, total = self.context.desk.approvals.deny_many, len(requests)
         denied, refusals = list[Approval](), list[Refused]()
         for start in range(0, total, DENIED_AT_ONCE):
-            so_far = f" {gauge(start / total, 20).plain} {start:,} of {total:,}" if total > DENIED_AT_ONCE else "…"
+            so_far = f" {how_far(start, total)}" if total > DENIED_AT_ONCE else "…"
             self.context.say(f"Denying{so_far}", Tone.MUTED)
             batch = requests[start : start + DENIED_AT_ONCE]
             for done, refused in await asyncio.gather(*(deny(session, {r.id: r.revision}, reason) for r in batch)):

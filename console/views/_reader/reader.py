@@ -13,7 +13,7 @@ from textual.containers import Vertical
 from textual.widget import Widget
 
 from septum.console.actions import action
-from septum.console.tones import Tone, gauge, toned
+from septum.console.tones import Tone, how_far, toned
 from septum.console.views._reader.index import Entry, Index
 from septum.console.views._reader.page import Page, Target
 from septum.console.widgets.sheet import Sheet
@@ -110,7 +110,7 @@ class Reader(View):
         """Start long work, and show how far it has come."""
 
         def progress(done: int, total: int) -> None:
-            self.context.say(f"{label} {gauge(done / max(total, 1), 20).plain} {done:,} of {total:,}", Tone.INFO)
+            self.context.say(f"{label} {how_far(done, total)}", Tone.INFO)
 
         self.context.say(f"{label}…", Tone.INFO)
         self.run_worker(self.context.attempt(work(progress)))
